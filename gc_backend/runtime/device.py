@@ -1,0 +1,125 @@
+"""A Vulkan device, and the connection to it that opens on first use."""
+
+import atexit
+import contextlib
+import dataclasses
+import functools
+import logging
+import threading
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from gc_backend.compiler import Shader, compile_shader
+from gc_backend.core import DeviceError
+from gc_backend.core.limits import Limits
+from gc_backend.runtime.native import Handle, kompute
+from gc_backend.runtime.pool import Pool
+from gc_backend.runtime.staging import Staging
+
+if TYPE_CHECKING:
+    from gc_backend.runtime.profiler import Profile
+
+_log = logging.getLogger("gc_backend.runtime")
+
+_MAX_PIPELINES = 512
+#: Waking from a blocking wait takes longer than a small kernel does, so a GPU is polled first.
+#: A CPU driver needs the core for itself.
+_POLL_MICROSECONDS = 2000
+
+
+class Connection:
+    """An open device: its command stream, memory and pipelines."""
+
+    def __init__(self, instance: Handle, index: int, name: str, limits: Limits) -> None:
+        device = kompute().Device(instance, index)
+        self.stream = kompute().Stream(device, 0 if limits.is_cpu else _POLL_MICROSECONDS)
+        self.pool = Pool(device, self.stream, name, limits)
+        self.staging = Staging(device, self.stream)
+        self.profile: Profile | None = None
+        self.pipeline = functools.lru_cache(_MAX_PIPELINES)(self._build_pipeline)
+        self._placeholder = device.allocate(16, False)
+        atexit.register(self._finish)
+        _log.info("opened %s", name)
+
+    def _build_pipeline(self, shader: Shader, bindings: int, constants: int) -> Handle:
+        _log.debug("building a pipeline for %r", shader)
+        return kompute().Pipeline(self._placeholder, compile_shader(shader), bindings, constants)
+
+    def _finish(self) -> None:
+        """Leave the driver idle while the process tears it down."""
+        with contextlib.suppress(DeviceError):  # A lost device, or a forked child.
+            self.stream.synchronize()
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class Device:
+    """A Vulkan device. Get one from `devices()` or `default_device()`."""
+
+    index: int
+    name: str
+    #: "discrete GPU", "integrated GPU", "virtual GPU", "CPU" or "other".
+    kind: str
+    driver: str
+    vulkan: tuple[int, int]
+    limits: Limits
+    _instance: Handle
+    _physical_index: int
+
+    def __post_init__(self) -> None:
+        self._opening = threading.Lock()
+        self._connection: Connection | None = None
+
+    @property
+    def is_cpu(self) -> bool:
+        """Whether this is a software driver such as lavapipe or SwiftShader."""
+        return self.kind == "CPU"
+
+    @property
+    def connection(self) -> Connection:
+        """The open device, for the library's own use."""
+        if self._connection is None:
+            kompute().refuse_after_fork()
+            with self._opening:
+                self._connection = self._connection or Connection(
+                    self._instance, self._physical_index, self.name, self.limits
+                )
+        return self._connection
+
+    def with_limits(self, **changes: Any) -> "Device":
+        """A separate device on the same hardware, whose kernels are planned for other `limits`.
+
+        Use it to turn a feature off, as in `with_limits(narrow_storage=False)`, or to lower a limit.
+        """
+        return dataclasses.replace(self, limits=dataclasses.replace(self.limits, **changes))
+
+    def synchronize(self) -> None:
+        """Wait for all queued work."""
+        if self._connection is not None:
+            self._connection.stream.synchronize()
+
+    def trim(self) -> None:
+        """Give pooled memory that no tensor uses back to the driver."""
+        self.connection.pool.trim()
+
+    def statistics(self) -> dict[str, int]:
+        """Memory held and work queued so far, and the Vulkan objects alive in this process."""
+        pool, stream = self.connection.pool, self.connection.stream
+        return {
+            "reserved_bytes": pool.reserved_bytes,
+            "used_bytes": pool.reserved_bytes - pool.idle_bytes,
+            "dispatches": stream.dispatches,
+            "barriers": stream.barriers,
+            "submissions": stream.submissions,
+            "in_flight": stream.in_flight,
+            **kompute().live_objects(),
+        }
+
+    def validation_messages(self) -> list[str]:
+        """Take what the validation layer has reported. GC_BACKEND_VALIDATE=1 turns it on."""
+        return list(self._instance.take_messages())
+
+    def __repr__(self) -> str:
+        return f"<Device {self.index}: {self.name}>"
+
+
+#: A device, its index, part of its name, or None for the default.
+DeviceLike: TypeAlias = Device | int | str | None

@@ -1,0 +1,195 @@
+"""Tensor: device storage, its layout, and views of it. gc_backend.ops adds the operators."""
+
+import weakref
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gc_backend.core import Layout, Quantization, Shape, ShapeLike, TensorInfo, check_instance
+from gc_backend.core.limits import BINDING_ALIGNMENT
+from gc_backend.runtime.device import Device, DeviceLike
+from gc_backend.runtime.discovery import find_device
+from gc_backend.runtime.native import Handle
+from gc_backend.runtime.pool import SizeClass, Storage
+
+if TYPE_CHECKING:
+    from gc_backend.runtime.operators import Operators
+else:
+    Operators = object
+
+
+class Tensor(Operators):
+    """An array in a device's memory.
+
+    `asarray`, `empty`, `zeros` and every operation return allocated tensors. `Tensor(info)` makes
+    one without memory, so that kernels can still extend its padding; `allocate` it afterwards.
+    """
+
+    __slots__ = ("__weakref__", "_info", "_skipped", "_views", "block", "device", "layout", "storage")
+
+    device: Device
+    #: For the library's own use: the memory that this tensor shares with its views (None until it
+    #: is allocated), the part of it that begins near the first element, and the layout in that
+    #: part. Views that differ only in a large offset so share their plans.
+    storage: Storage | None
+    block: Handle
+    layout: Layout
+
+    def __init__(self, info: TensorInfo, *, device: DeviceLike = None) -> None:
+        self._info: TensorInfo | None = check_instance("Tensor: info", info, TensorInfo)
+        self.device = find_device(device)
+        self.storage = self.block = None
+        self.layout = info.layout
+        self._skipped = 0  # Elements of the storage before `block`.
+        self._views: list[weakref.ref[Tensor]] | None = None
+
+    @staticmethod
+    def take(size_class: SizeClass, layout: Layout, device: Device) -> "Tensor":
+        """A tensor with undefined contents, on a block of the class. Nothing is checked."""
+        tensor = _new(Tensor)
+        storage = tensor.storage = size_class.take()
+        tensor.block = storage.block
+        tensor.layout = layout
+        tensor.device = device
+        tensor._info = tensor._views = None
+        tensor._skipped = 0
+        return tensor
+
+    @staticmethod
+    def like(layout: Layout, device: Device) -> "Tensor":
+        """A C-contiguous tensor with the layout's shape and type, and undefined contents."""
+        size_class = device.connection.pool.size_class(layout.size * layout.dtype.itemsize)
+        dense = Layout.dense(layout.shape, layout.dtype, layout.quantization)
+        return Tensor.take(size_class, dense, device)
+
+    @property
+    def info(self) -> TensorInfo:
+        """Shape, type, strides, padding and valid region."""
+        if self._info is None:
+            self._info = TensorInfo.from_layout(self._layout_in_storage())
+        return self._info
+
+    @property
+    def shape(self) -> Shape:
+        return self.info.shape if self.storage is None else self.layout.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.layout.dtype
+
+    @property
+    def quantization(self) -> Quantization | None:
+        return self.layout.quantization
+
+    @property
+    def ndim(self) -> int:
+        return self.layout.ndim
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self.info.size if self.storage is None else self.layout.size
+
+    @property
+    def nbytes(self) -> int:
+        """Bytes in the elements, without padding."""
+        return self.size * self.dtype.itemsize
+
+    @property
+    def is_allocated(self) -> bool:
+        return self.storage is not None
+
+    def allocate(self) -> None:
+        """Give the tensor zeroed memory. Its padding is fixed from here on."""
+        if self.storage is not None:
+            raise ValueError(f"allocate: the tensor already has memory, got {self.info}")
+        if self.info.is_view:
+            raise ValueError(f"allocate: a view uses its parent's memory, got {self.info}")
+        connection = self.device.connection
+        storage = connection.pool.size_class(self.info.total_size).take()
+        connection.stream.copy(storage.block, 0, None, 0, storage.block.size)
+        self.info.is_resizable = False
+        self._attach(storage)
+
+    def free(self) -> None:
+        """Give up the memory, so that the padding can grow again."""
+        if self.info.is_view:
+            raise ValueError(f"free: a view uses its parent's memory, got {self.info}")
+        self._attach(None)
+        self.info.is_resizable = True
+
+    def subtensor(
+        self, shape: ShapeLike, coords: ShapeLike, *, extend_parent: bool = False
+    ) -> "Tensor":
+        """The box of `shape` at `coords`: a view that may be made before this tensor is allocated."""
+        info = self.info.subtensor(shape, coords, extend_parent=extend_parent)
+        child = Tensor(info, device=self.device)
+        child._attach(self.storage)
+        self._views = [*(view for view in self._views or () if view()), weakref.ref(child)]
+        return child
+
+    def view(self, layout: Layout) -> "Tensor":
+        """The tensor that a view of `self.layout` selects. For the library's own use."""
+        self.require_memory("view")
+        view = _new(Tensor)
+        view.device = self.device
+        view._info = view._views = None
+        view._bind(self.storage, layout._replace(offset=layout.offset + self._skipped))
+        return view
+
+    def require_memory(self, operation: str) -> None:
+        """Raise unless the tensor is allocated."""
+        if self.storage is None:
+            raise ValueError(f"{operation}: the tensor must be allocated first, got {self.info}")
+
+    def overlaps(self, other: "Tensor") -> bool:
+        """Whether the two tensors may have an element in common."""
+        if self.storage is not other.storage:
+            return False
+        (low, high), (other_low, other_high) = (
+            tensor._layout_in_storage().bounds for tensor in (self, other)
+        )
+        return max(low, other_low) < min(high, other_high)
+
+    def coincides(self, other: "Tensor") -> bool:
+        """Whether every index is the same element in both tensors."""
+        return (
+            self.storage is other.storage
+            and self._skipped == other._skipped
+            and self.layout[:3] == other.layout[:3]
+        )
+
+    def upload(self, array: NDArray[Any]) -> None:
+        """Overwrite a contiguous tensor from a C-contiguous array of its size and dtype."""
+        offset = self.layout.offset * array.itemsize
+        self.device.connection.staging.upload(self.block, offset, array)
+
+    def download(self) -> NDArray[Any]:
+        """Read a contiguous tensor into a new array."""
+        array = np.empty(self.layout.shape, self.layout.dtype)
+        offset = self.layout.offset * array.itemsize
+        self.device.connection.staging.download(self.block, offset, array)
+        return array
+
+    def _layout_in_storage(self) -> Layout:
+        return self.layout._replace(offset=self.layout.offset + self._skipped)
+
+    def _attach(self, storage: Storage | None) -> None:
+        self._bind(storage, self.info.layout)
+        for reference in self._views or ():
+            if (view := reference()) is not None:
+                view._attach(storage)
+
+    def _bind(self, storage: Storage | None, layout: Layout) -> None:
+        self.storage = storage
+        self.block, self.layout, self._skipped = None, layout, 0
+        if storage is not None:
+            low, high = layout.bounds
+            itemsize = layout.dtype.itemsize
+            self._skipped = low - low % (BINDING_ALIGNMENT // itemsize) if high > low else 0
+            self.block = storage.block.view(self._skipped * itemsize)
+            self.layout = layout._replace(offset=layout.offset - self._skipped)
+
+
+_new = object.__new__

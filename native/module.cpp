@@ -1,0 +1,122 @@
+// The Python binding. gc_backend.runtime is its only user.
+#include "describe.hpp"
+#include "stream.hpp"
+
+using namespace gcb;
+
+namespace {
+
+struct Program {
+    std::vector<Dispatch> dispatches;
+};
+
+void translate(std::exception_ptr thrown) {
+    const auto deviceError = [](const char* message) {
+        py::set_error(py::module_::import("gc_backend.core.errors").attr("DeviceError"), message);
+    };
+    try {
+        std::rethrow_exception(thrown);
+    } catch (const DeviceError& error) {
+        deviceError(error.what());
+    } catch (const vk::SystemError& error) {
+        const auto result = static_cast<vk::Result>(error.code().value());
+        if (result == vk::Result::eErrorOutOfDeviceMemory ||
+            result == vk::Result::eErrorOutOfHostMemory)
+            py::set_error(PyExc_MemoryError, error.what());
+        else
+            deviceError(error.what());
+    }
+}
+
+Block part(const Block& block, uint64_t offset, uint64_t size, std::shared_ptr<Use> use) {
+    block.require(offset, size);
+    return {block.memory, block.offset + offset, size, use};
+}
+
+}  // namespace
+
+PYBIND11_MODULE(kompute, module) {
+    py::register_local_exception_translator(translate);
+
+    module.def("refuse_after_fork", refuseAfterFork);
+    module.def("live_objects", [] {
+        return py::dict("memories"_a = live<Memory>.load(), "pipelines"_a = live<Pipeline>.load(),
+                        "batches"_a = live<Batch>.load());
+    });
+
+    py::class_<Instance, std::shared_ptr<Instance>>(module, "Instance")
+        .def(py::init([](bool validate) { return own<Instance>(validate); }))
+        .def("__len__", [](const Instance& self) { return self.physicalDevices.size(); })
+        .def("describe", describe)
+        .def("take_messages", &Instance::takeMessages);
+
+    py::class_<Device, std::shared_ptr<Device>>(module, "Device")
+        .def(py::init([](std::shared_ptr<Instance> instance, size_t index) {
+            return own<Device>(instance, index);
+        }))
+        .def("allocate", [](std::shared_ptr<Device> self, uint64_t bytes, bool host) {
+            if (bytes == 0 || bytes > 1ull << 32) throw std::length_error("1 byte to 4 GiB only");
+            return Block{own<Memory>(self, bytes, host), 0, bytes, std::make_shared<Use>()};
+        });
+
+    py::class_<Block>(module, "Block", py::buffer_protocol())
+        .def_readonly("size", &Block::size)
+        .def("carve",
+             [](const Block& self, uint64_t offset, uint64_t size) {
+                 return part(self, offset, size, std::make_shared<Use>());
+             })
+        .def("view",
+             [](const Block& self, uint64_t offset) {
+                 return part(self, offset, self.size - offset, self.use);
+             })
+        .def_buffer([](const Block& self) {
+            if (self.memory->tensorType() != kp::Tensor::TensorTypes::eHost)
+                throw std::invalid_argument("device memory is not mapped");
+            return py::buffer_info(self.memory->data<uint8_t>() + self.offset, self.size);
+        });
+
+    py::class_<Pipeline, std::shared_ptr<Pipeline>>(module, "Pipeline")
+        .def(py::init([](const Block& placeholder, std::string_view spirv, size_t bindings,
+                         size_t constants) {
+            std::vector<uint32_t> words(spirv.size() / 4);
+            spirv.copy(reinterpret_cast<char*>(words.data()), 4 * words.size());
+            auto pipeline = own<Pipeline>(placeholder.memory);
+            withoutGil([&] { pipeline->build(words, bindings, constants); });
+            return pipeline;
+        }));
+
+    using Bindings = std::vector<std::tuple<uint32_t, uint64_t, uint64_t, bool>>;
+    py::class_<Program>(module, "Program")
+        .def(py::init())
+        .def("append", [](Program& self, std::shared_ptr<Pipeline> pipeline,
+                          const Bindings& bindings, std::vector<uint32_t> scalars,
+                          std::vector<uint32_t> constants, kp::Workgroup groups) {
+            Dispatch dispatch{pipeline, {}, scalars, constants, groups};
+            for (const auto& [slot, offset, range, writes] : bindings)
+                dispatch.bindings.push_back({slot, offset, range, writes});
+            self.dispatches.push_back(std::move(dispatch));
+        });
+
+    py::class_<Stream, std::shared_ptr<Stream>>(module, "Stream")
+        .def(py::init([](std::shared_ptr<Device> device, uint32_t pollMicroseconds) {
+            return own<Stream>(device, pollMicroseconds);
+        }))
+        .def("run",
+             [](Stream& self, const Program& program, const py::list& blocks,
+                const py::bytes& scalars) {
+                 std::vector<const Block*> bound;
+                 bound.reserve(blocks.size());
+                 for (py::handle block : blocks) bound.push_back(&block.cast<const Block&>());
+                 self.run(program.dispatches, bound, std::string_view(scalars));
+             })
+        .def("copy", &Stream::copy)
+        .def("submit", &Stream::submit)
+        .def("wait", &Stream::wait)
+        .def("synchronize", &Stream::synchronize)
+        .def("take_ticks", [](Stream& self) { return std::exchange(self.ticks, {}); })
+        .def_readwrite("timing", &Stream::timing)
+        .def_readonly("dispatches", &Stream::dispatches)
+        .def_readonly("barriers", &Stream::barriers)
+        .def_readonly("submissions", &Stream::submissions)
+        .def_property_readonly("in_flight", &Stream::inFlightCount);
+}

@@ -1,0 +1,55 @@
+// Typed access to storage buffers. Indices count elements; values are the bits of a 32-bit value.
+//
+//   READ_BUFFER(name, binding, type)    declares  uint name_get(index)
+//   WRITE_BUFFER(name, binding, type)   declares that and  void name_put(index, bits)
+//
+// Both also declare the raw views name_word[], name_pair[] and name_quad[].
+#include "types.glsl"
+
+#define BUFFER_VIEW(name, slot, qualifier, element) \
+    layout(std430, binding = slot) qualifier buffer name##_block { element name[]; };
+
+#ifdef NARROW_STORAGE
+#define NARROW_VIEWS(name, slot, qualifier) \
+    BUFFER_VIEW(name##_byte, slot, qualifier, uint8_t) \
+    BUFFER_VIEW(name##_short, slot, qualifier, uint16_t)
+#define GET_NARROW(name, type) \
+    if (SIZE_OF(type) == 1u) return widen(uint(name##_byte[index]), 0u, type); \
+    return widen(uint(name##_short[index]), 0u, type);
+#define PUT_NARROW(name, type) \
+    if (SIZE_OF(type) == 1u) name##_byte[index] = uint8_t(stored); \
+    else name##_short[index] = uint16_t(stored);
+#else
+// Other invocations own the rest of the word, so it is changed atomically.
+#define NARROW_VIEWS(name, slot, qualifier)
+#define WORD_OF(type) (index / (4u / SIZE_OF(type)))
+#define SHIFT_OF(type) (index * 8u * SIZE_OF(type) & 31u)
+#define GET_NARROW(name, type) return widen(name##_word[WORD_OF(type)], SHIFT_OF(type), type);
+#define PUT_NARROW(name, type) \
+    uint mask = SIZE_OF(type) == 1u ? 0xffu : 0xffffu; \
+    atomicAnd(name##_word[WORD_OF(type)], ~(mask << SHIFT_OF(type))); \
+    atomicOr(name##_word[WORD_OF(type)], stored << SHIFT_OF(type));
+#endif
+
+#define BUFFER(name, slot, type, qualifier) \
+    BUFFER_VIEW(name##_word, slot, qualifier, uint) \
+    BUFFER_VIEW(name##_pair, slot, qualifier, uvec2) \
+    BUFFER_VIEW(name##_quad, slot, qualifier, uvec4) \
+    NARROW_VIEWS(name, slot, qualifier) \
+    uint name##_get(uint index) { \
+        if (SIZE_OF(type) == 4u) return name##_word[index]; \
+        GET_NARROW(name, type) \
+    }
+
+#define READ_BUFFER(name, slot, type) BUFFER(name, slot, type, restrict readonly)
+
+#define WRITE_BUFFER(name, slot, type) \
+    BUFFER(name, slot, type, ) \
+    void name##_put(uint index, uint bits) { \
+        uint stored = narrow(bits, type); \
+        if (SIZE_OF(type) == 4u) { \
+            name##_word[index] = stored; \
+        } else { \
+            PUT_NARROW(name, type) \
+        } \
+    }
