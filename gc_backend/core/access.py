@@ -224,7 +224,10 @@ def update_window_and_padding(window: Window, *accesses: AccessWindow) -> tuple[
     fitted = check_instance("update_window_and_padding: window", window, Window)
     window.validate()
     for access in accesses:
-        check_instance("update_window_and_padding: each access", access, AccessWindow)
+        if not isinstance(access, AccessWindow):
+            raise TypeError(
+                f"update_window_and_padding: expected access windows, got {describe(access)}"
+            )
         fitted = access.shrink_window(fitted)
     for access in accesses:
         access.extend_padding(fitted)
