@@ -29,8 +29,10 @@ EDITS = [
     ),
     (
         "its include callback returns freed memory",
-        "    lib.shaderc_compile_options_set_include_callbacks(\n"
-        "        options, lib.resolve_callback, lib.release_callback, ffi.NULL)\n",
+        (
+            "    lib.shaderc_compile_options_set_include_callbacks(\n"
+            "        options, lib.resolve_callback, lib.release_callback, ffi.NULL)\n"
+        ),
         "",
     ),
     (

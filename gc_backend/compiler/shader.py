@@ -72,6 +72,10 @@ class Shader:
             raise TypeError(f"Shader.from_text: text and name must be str, got {received}")
         return cls(name, source.flatten_text(text, name, _generated(includes)), options, vulkan)
 
+    def with_options(self, options: Mapping[str, OptionValue]) -> Self:
+        """Return this shader with some options added or replaced."""
+        return type(self)(self._name, self._source, {**self._options, **options}, self._vulkan)
+
     @property
     def name(self) -> str:
         """The file's stem, or the name given with the text."""
