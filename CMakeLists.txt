@@ -42,6 +42,8 @@ file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
 pybind11_add_module(kompute MODULE ${kp_sources} ${native_sources})
 target_include_directories(kompute PRIVATE "${kp_edited}/src/include")
 target_compile_definitions(kompute PRIVATE KOMPUTE_OPT_LOG_LEVEL_DISABLED=1)
+# Kompute uses std::uint64_t without its header, which newer standard libraries do not bring along.
+target_compile_options(kompute PRIVATE "SHELL:-include cstdint")
 target_link_libraries(kompute PRIVATE system::vulkan system::fmt)
 # As one unit, vulkan.hpp is parsed once.
 set_target_properties(kompute PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${stage}" UNITY_BUILD ON)
