@@ -24,7 +24,7 @@ def _check_results(file: str, count: int) -> Edit:
         "Vulkan result codes are dropped, so running out of memory crashes",
         file,
         r"(?m)^    (this->mDevice->(?:create|allocate)\w+)\(\s*(&[^;]+)\);",
-        r'    if (vk::Result result = \1(\2); result != vk::Result::eSuccess)\n'
+        r"    if (vk::Result result = \1(\2); result != vk::Result::eSuccess)\n"
         r'        throw vk::SystemError(vk::make_error_code(result), "\1");',
         count,
     )

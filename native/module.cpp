@@ -89,7 +89,7 @@ PYBIND11_MODULE(kompute, module) {
     py::class_<Program>(module, "Program")
         .def(py::init())
         .def("append", [](Program& self, std::shared_ptr<Pipeline> pipeline,
-                          const Bindings& bindings, std::vector<uint32_t> scalars,
+                          const Bindings& bindings, decltype(Dispatch::scalars) scalars,
                           std::vector<uint32_t> constants, kp::Workgroup groups) {
             Dispatch dispatch{pipeline, {}, scalars, constants, groups};
             for (const auto& [slot, offset, range, writes] : bindings)

@@ -9,7 +9,8 @@ namespace gcb {
 using Stage = vk::PipelineStageFlagBits;
 using Access = vk::AccessFlagBits;
 
-// One dispatch of a program. Slots index the blocks, and `scalars` the words, given when it runs.
+// One dispatch of a program. Slots index the blocks given when it runs, and each of `scalars` is
+// a position in `constants` with the index of the word, also given then, that goes there.
 struct Dispatch {
     struct Binding {
         uint32_t slot;
@@ -18,7 +19,8 @@ struct Dispatch {
     };
     std::shared_ptr<Pipeline> pipeline;
     std::vector<Binding> bindings;
-    std::vector<uint32_t> scalars, constants;
+    std::vector<std::pair<uint32_t, uint32_t>> scalars;
+    std::vector<uint32_t> constants;
     kp::Workgroup groups;
 };
 

@@ -122,12 +122,9 @@ class Stream {
         auto op = std::make_shared<OpDispatch>();
         op->pipeline = dispatch.pipeline;
         op->groups = dispatch.groups;
-        op->constants.resize(dispatch.scalars.size());
-        for (size_t i = 0; i < dispatch.scalars.size(); ++i)
-            scalars.substr(4 * dispatch.scalars[i], 4)
-                .copy(reinterpret_cast<char*>(&op->constants[i]), 4);
-        op->constants.insert(op->constants.end(), dispatch.constants.begin(),
-                             dispatch.constants.end());
+        op->constants = dispatch.constants;
+        for (const auto [position, index] : dispatch.scalars)
+            scalars.substr(4 * index, 4).copy(reinterpret_cast<char*>(&op->constants.at(position)), 4);
 
         Batch& batch = open(dispatch.bindings.size());
         op->barrier = timing;

@@ -22,16 +22,16 @@ class Binding(NamedTuple):
 class Dispatch(NamedTuple):
     """One run of a shader.
 
-    Its push constants are the run-time words that `scalars` index, then `constants`. A `table`
-    goes into a buffer that is bound after `bindings`.
+    Each of `scalars` is a position in the push `constants`, and the index of the run-time word
+    that goes there. A `table` goes into a buffer that is bound after `bindings`.
     """
 
     name: str
     shader: Shader
     bindings: tuple[Binding, ...]
     groups: tuple[int, int, int]
-    scalars: tuple[int, ...] = ()
     constants: tuple[int, ...] = ()
+    scalars: tuple[tuple[int, int], ...] = ()
     table: tuple[int, ...] = ()
 
 
@@ -62,8 +62,7 @@ class Program:
                 slot = slots + len(scratch_sizes) + len(self._tables)
                 bindings.append(Binding(slot, 0, table.nbytes, False))
                 self._tables.append(storage)
-            words = len(dispatch.scalars) + len(dispatch.constants)
-            pipeline = connection.pipeline(dispatch.shader, len(bindings), words)
+            pipeline = connection.pipeline(dispatch.shader, len(bindings), len(dispatch.constants))
             self._native.append(
                 pipeline, bindings, dispatch.scalars, dispatch.constants, dispatch.groups
             )

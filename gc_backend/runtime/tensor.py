@@ -26,7 +26,16 @@ class Tensor(Operators):
     one without memory, so that kernels can still extend its padding; `allocate` it afterwards.
     """
 
-    __slots__ = ("__weakref__", "_info", "_skipped", "_views", "block", "device", "layout", "storage")
+    __slots__ = (
+        "__weakref__",
+        "_info",
+        "_skipped",
+        "_views",
+        "block",
+        "device",
+        "layout",
+        "storage",
+    )
 
     device: Device
     #: For the library's own use: the memory that this tensor shares with its views (None until it
@@ -67,7 +76,10 @@ class Tensor(Operators):
     def info(self) -> TensorInfo:
         """Shape, type, strides, padding and valid region."""
         if self._info is None:
-            self._info = TensorInfo.from_layout(self._layout_in_storage())
+            layout = self._layout_in_storage()
+            owns = self.storage is None or self.block is self.storage.block
+            total_size = None if owns else self.block.size + self._skipped * self.dtype.itemsize
+            self._info = TensorInfo.from_layout(layout, total_size=total_size)
         return self._info
 
     @property

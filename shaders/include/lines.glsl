@@ -5,7 +5,7 @@
 //   LANES       invocations that share a line, a power of two
 //   DEPTH       packets that an invocation loads at once; LANES * DEPTH packets make a tile
 //   CROSS_SUBGROUP   a line's invocations lie in several subgroups
-//   SHIFTED     rows do not start on a vector boundary: their packets start at the one before
+//   SHIFTED     a binding whose rows start off vector boundaries: packets start at the one before
 //   SPLIT       workgroup y takes one part of each line; parts meet in the operand `partial`
 #ifndef LANES
 #define LANES 1
@@ -75,7 +75,7 @@ void find_line() {
     line_start = Place(unravel(origin(), line_exists ? line : 0u, 0, AXIS), 0u);
 #endif
 #ifdef SHIFTED
-    shift = address(0, DENSE, line_start, 0u) % WIDTH;
+    shift = address(SHIFTED, DENSE, line_start, 0u) % WIDTH;
 #else
     shift = 0u;
 #endif

@@ -159,3 +159,6 @@ float op_erf(float x) {
     float series = 1.128379167 * x * (1.0 - s * (1.0 / 3.0 - s * (0.1 - s * (1.0 / 42.0 - s / 216.0))));
     return abs(x) < 0.4 ? series : with_sign_of(1.0 - erf_tail(x), x);
 }
+
+// A softmax input times a factor of any sign: -inf stays a mask, and +inf still spoils its line.
+float scale_logit(float x, float factor) { return x < -FLOAT_MAX ? x : x > FLOAT_MAX ? NAN : x * factor; }

@@ -1,0 +1,202 @@
+"""Schedules work on lines, the runs along a reduced axis (see shaders/include/lines.glsl)."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gc_backend.compiler import OptionValue
+from gc_backend.core import Layout, ceil_div, dense_strides, round_up
+from gc_backend.core.limits import Limits
+from gc_backend.kernels.access import Packing, widest_packet
+from gc_backend.kernels.job import Job, Operand
+from gc_backend.kernels.plan import Plan
+from gc_backend.kernels.splitter import LOOP_BUDGET, longest_uncut, split
+
+_MAX_SCRATCH_BYTES = 2**24
+
+#: Each line of a packet of columns has its own running results, so they are kept narrow.
+_MAX_COLUMN_WIDTH = 4
+
+#: Shifting wastes up to a packet a row, so it pays only for rows of this many.
+_MIN_SHIFTED_PACKETS = 8
+
+
+class Lines(NamedTuple):
+    """A job with one reduced dimension: the last for rows, the first for columns."""
+
+    job: Job
+    limits: Limits
+    columns: bool
+
+    @classmethod
+    def of(cls, job: Job, limits: Limits) -> "Lines":
+        """Arrange a job so that packets run along its largest input's memory."""
+        (axis,) = job.reduced
+        lead = _lead(job)
+        others = job.in_memory_order([d for d in range(len(job.shape)) if d != axis], lead)
+        steps = [abs(lead.strides[dim]) for dim in others if lead.strides[dim]]
+        columns = bool(steps) and (steps[-1] < abs(lead.strides[axis]) or job.shape[axis] == 1)
+        arranged, _ = job.arrange([axis], others) if columns else job.arrange(others, [axis])
+        return cls(arranged, limits, columns)
+
+    @property
+    def axis(self) -> int:
+        return 0 if self.columns else len(self.job.shape) - 1
+
+    @property
+    def others(self) -> list[int]:
+        """The dimensions that number the lines."""
+        return [dim for dim in range(len(self.job.shape)) if dim != self.axis]
+
+    @property
+    def length(self) -> int:
+        return self.job.shape[self.axis]
+
+    @property
+    def total(self) -> int:
+        """The number of lines."""
+        return self.job.volume(self.others)
+
+    def packing(self) -> Packing:
+        """The widest packets that load the largest input as vectors; else single elements."""
+        job, lead = self.job, _lead(self.job)
+        inner_rank = len(job.shape) - 1 if self.columns else 1
+        width = min(widest_packet(job), _MAX_COLUMN_WIDTH if self.columns else 16)
+        while width > 1:
+            packing = Packing(width, inner_rank)
+            if packing.is_vector(lead, job.shape) and (self.columns or self.length > width // 2):
+                return packing
+            long_rows = not self.columns and self.length >= _MIN_SHIFTED_PACKETS * width
+            if long_rows and lead.strides[-1] == 1:
+                return Packing(width, 1, lead)
+            width //= 2
+        return Packing(1, inner_rank)
+
+    @property
+    def step(self) -> int:
+        """The positions along the axis that a packet covers."""
+        return 1 if self.columns else self.packing().width
+
+    @property
+    def packets(self) -> int:
+        """The packets in a line."""
+        packing = self.packing()
+        return ceil_div(self.length + (packing.width - 1 if packing.anchor else 0), self.step)
+
+    @property
+    def abreast(self) -> int:
+        """The invocations that it takes to have one on every line."""
+        return ceil_div(self.total, self.packing().width if self.columns else 1)
+
+
+def _lead(job: Job) -> Operand:
+    """The input with the most distinct elements."""
+    return max(
+        job.prologue.inputs,
+        key=lambda operand: job.volume(dim for dim, step in enumerate(operand.strides) if step),
+    )
+
+
+class Tiling(NamedTuple):
+    """How a workgroup of `local_size` invocations covers lines; see lines.glsl."""
+
+    local_size: int
+    lanes: int
+    depth: int
+    #: The number of workgroups to spread each line over. Device limits may force more.
+    parts: int = 1
+
+    def part_length(self, lines: Lines) -> int:
+        """The elements of a line that one workgroup takes."""
+        tile = self.lanes * self.depth * lines.step
+        length = min(round_up(ceil_div(lines.length, self.parts), tile), tile * LOOP_BUDGET)
+        uncut = longest_uncut(lines.job, [lines.axis], lines.limits)
+        if uncut < lines.length and uncut < length:
+            length = max(uncut // lines.step, 1) * lines.step
+        return length
+
+    def is_resident(self, lines: Lines) -> bool:
+        """Whether a line is a single tile."""
+        return lines.packets <= self.lanes * self.depth
+
+
+def batches(lines: Lines, words: int) -> Iterator[Lines]:
+    """Sets of lines few enough that `words` partial results for each make a small scratch tensor."""
+    most = max(1, min(_MAX_SCRATCH_BYTES, lines.limits.buffer_range // 2) // (4 * words))
+    if lines.total <= most:
+        yield lines
+        return
+    dim = next(dim for dim in lines.others if lines.job.shape[dim] > 1)
+    extent = lines.job.shape[dim]
+    size = max(1, most // (lines.total // extent))
+    for start in range(0, extent, size):
+        job = lines.job.narrow(dim, start, min(start + size, extent))
+        yield from batches(lines._replace(job=job), words)
+
+
+def partial_results(
+    job: Job, others: Sequence[int], words: int, dtype: np.dtype[Any], plan: Plan
+) -> Operand:
+    """A scratch operand with `words` values for each point of the dimensions `others`.
+
+    A point's values lie `job.volume(others)` elements apart.
+    """
+    total = job.volume(others)
+    slot = plan.add_scratch(Layout.dense((words, total), dtype))
+    strides = dict(zip(others, dense_strides(tuple(job.shape[d] for d in others)), strict=True))
+    spread = tuple(strides.get(dim, 0) for dim in range(len(job.shape)))
+    return Operand("partial", slot, dtype, 0, spread, reach=(words - 1) * total)
+
+
+def add_lines(
+    plan: Plan,
+    shader: str,
+    lines: Lines,
+    tiling: Tiling,
+    options: Mapping[str, OptionValue],
+    part_length: int | None = None,
+) -> None:
+    """Add one pass over the lines; over their parts if `part_length` is given."""
+    limits, axis = lines.limits, lines.axis
+    width = lines.packing().width
+    side_by_side = tiling.local_size // tiling.lanes
+
+    def groups(job: Job) -> tuple[int, int, int]:
+        abreast = ceil_div(job.volume(lines.others), width if lines.columns else 1)
+        parts = ceil_div(job.shape[axis], part_length) if part_length else 1
+        return ceil_div(abreast, side_by_side), parts, 1
+
+    def overflow(job: Job) -> Sequence[int]:
+        x, y, _ = groups(job)
+        if x > limits.group_count[0]:
+            return lines.others
+        return [axis] if y > limits.group_count[1] else []
+
+    grains = dict.fromkeys(lines.others, 1)
+    options = {
+        "COLUMNS": int(lines.columns),
+        "LOCAL_SIZE_X": tiling.local_size,
+        "LANES": tiling.lanes,
+        "DEPTH": tiling.depth,
+        **options,
+    }
+    spanned = tiling.local_size if lines.columns else tiling.lanes
+    if tiling.lanes > 1 and spanned > limits.subgroup_size:
+        options["CROSS_SUBGROUP"] = 1
+    if part_length:
+        grains[axis] = part_length
+        options["SPLIT"] = 1
+    whole = lines.packing()
+    for piece in split(lines.job, limits, grains, overflow):
+        # A piece keeps the whole's packets, so that its lines still fit their tiles.
+        packing = whole._replace(anchor=whole.anchor and _lead_like(piece, whole.anchor))
+        arguments: tuple[int, ...] = ()
+        if part_length:
+            first = (piece.start(axis) - lines.job.start(axis)) // part_length
+            arguments = (part_length, first, ceil_div(lines.length, part_length), lines.total)
+        plan.add(shader, piece, packing, groups(piece), options, arguments)
+
+
+def _lead_like(job: Job, operand: Operand) -> Operand:
+    return next(each for each in job.prologue.inputs if each.name == operand.name)

@@ -1,0 +1,184 @@
+"""Operations on single elements: their job, and the variants that run it."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from gc_backend.core import ceil_div
+from gc_backend.core.limits import Limits
+from gc_backend.kernels.access import Packing, widest_packet
+from gc_backend.kernels.job import Hook, Job, Operand, Scalars, plain_axes
+from gc_backend.kernels.operation import Layouts, Operation
+from gc_backend.kernels.plan import Plan, Variant, always, reciprocal
+from gc_backend.kernels.splitter import split
+
+#: Below this extent a transposed operand is gathered: its lines then share cache sectors anyway.
+_MIN_TRANSPOSED_EXTENT = 16
+
+
+class Space(NamedTuple):
+    """A collapsed job in its output's memory order, on a device."""
+
+    job: Job
+    limits: Limits
+
+    def packing(self) -> Packing:
+        """The widest packets that every output stores as vectors; else single elements."""
+        job = self.job
+        narrowest = min(operand.dtype.itemsize for operand in job.outputs)
+        width = widest_packet(job)
+        while width > 1 and width * narrowest >= 4:
+            for packing in (Packing(width, len(job.shape)), Packing(width, 1)):
+                if all(packing.is_vector(operand, job.shape) for operand in job.outputs):
+                    return packing
+            width //= 2
+        return Packing(1, len(job.shape))
+
+    def transposed(self) -> tuple[Operand, int] | None:
+        """An input that is contiguous along another dimension than the output, and that one."""
+        job = self.job
+        for operand in job.prologue.inputs:
+            dim = job.in_memory_order(range(len(job.shape)), operand)[-1]
+            long_enough = min(job.shape[dim], job.shape[-1]) >= _MIN_TRANSPOSED_EXTENT
+            if long_enough and 0 < abs(operand.strides[dim]) < abs(operand.strides[-1]):
+                return operand, dim
+        return None
+
+
+class Walk(NamedTuple):
+    """Each invocation takes `unroll` packets, which are single elements unless `vectors`."""
+
+    local_size: int
+    unroll: int
+    vectors: bool = True
+
+    def add(self, space: Space, shader: str, plan: Plan) -> None:
+        def packed(job: Job) -> tuple[Packing, int, int]:
+            packing = Packing(1, len(job.shape))
+            if self.vectors:
+                packing = Space(job, plan.limits).packing()
+            inner = job.volume(range(-packing.inner_rank, 0))
+            in_row = ceil_div(inner, packing.width)
+            groups = ceil_div(job.size // inner * in_row, self.local_size * self.unroll)
+            return packing, in_row, groups
+
+        dims = range(len(space.job.shape))
+        most = plan.limits.group_count[0]
+        options = {"LOCAL_SIZE_X": self.local_size, "UNROLL": self.unroll}
+        for piece in split(
+            space.job,
+            plan.limits,
+            dict.fromkeys(dims, 1),
+            lambda job: dims if packed(job)[2] > most else (),
+        ):
+            packing, in_row, groups = packed(piece)
+            by_rows = packing.inner_rank < len(dims)
+            arguments = (in_row, reciprocal(in_row)) if by_rows else ()
+            plan.add(shader, piece, packing, (groups, 1, 1), options, arguments)
+
+
+class Turn(NamedTuple):
+    """Each workgroup turns a square of the transposed input round in shared memory."""
+
+    local_size: int
+    tile: int
+
+    def add(self, space: Space, shader: str, plan: Plan) -> None:
+        job = space.job
+        found = space.transposed()
+        assert found is not None  # noqa: S101 (the variant requires it)
+        turned, along = found
+        expression = re.sub(rf"\b{turned.name}\b", "value", job.prologue.code)
+        others = tuple(operand for operand in job.prologue.inputs if operand != turned)
+        epilogue = Hook(
+            re.sub(r"\bvalue\b", f"({expression})", job.epilogue.code),
+            others + job.epilogue.inputs,
+            job.epilogue.outputs,
+        )
+        job = job._replace(
+            prologue=Hook(turned.name, (turned,)), epilogue=epilogue, value_dtype=turned.dtype
+        )
+        last = len(job.shape) - 1
+        job, (rank, _, _) = job.arrange([d for d in range(last) if d != along], [along], [last])
+
+        def groups(piece: Job) -> tuple[int, int, int]:
+            squares = ceil_div(piece.shape[-2], self.tile) * ceil_div(piece.shape[-1], self.tile)
+            return squares, piece.volume(range(rank)), 1
+
+        def overflow(piece: Job) -> Sequence[int]:
+            x, y, _ = groups(piece)
+            if x > plan.limits.group_count[0]:
+                return rank, rank + 1
+            return range(rank) if y > plan.limits.group_count[1] else ()
+
+        options = {"LOCAL_SIZE_X": self.local_size, "TILE": self.tile}
+        for piece in split(job, plan.limits, dict.fromkeys(range(rank + 2), 1), overflow):
+            plan.add("transpose", piece, Packing(), groups(piece), options)
+
+
+def _turn(space: Space) -> Turn:
+    roomy = space.limits.shared_bytes >= 64 * 65 * 4 and space.limits.invocations >= 256
+    large = space.job.size >= 2**20 and space.job.shape[-1] >= 48
+    return Turn(256, 64) if roomy and large else Turn(128, 32)
+
+
+def _walk(space: Space, gpu_unroll: int, vectors: bool = True) -> Walk:
+    if space.limits.is_cpu:
+        return Walk(128, 4 if space.job.size >= 2**16 else 1, vectors)
+    return Walk(128, gpu_unroll if space.job.size >= 2**20 else 1, vectors)
+
+
+def _is_contiguous(space: Space) -> bool:
+    packing, job = space.packing(), space.job
+    return len(job.shape) == 1 and all(packing.is_vector(each, job.shape) for each in job.operands)
+
+
+VARIANTS: tuple[Variant[Space, Walk | Turn], ...] = (
+    Variant(
+        "transposed",
+        lambda space: not space.limits.is_cpu,
+        _turn,
+        requires=lambda space: space.transposed() is not None,
+    ),
+    Variant("contiguous", always, lambda space: _walk(space, 1), requires=_is_contiguous),
+    Variant("vector", lambda space: space.packing().width > 1, lambda space: _walk(space, 2)),
+    Variant("scalar", always, lambda space: _walk(space, 4, vectors=False)),
+)
+
+
+def schedule_pointwise(job: Job, plan: Plan, shader: str = "elementwise") -> None:
+    """Add the dispatches of a job that has no body between its hooks."""
+    job, _ = job.arrange(job.in_memory_order(range(len(job.shape)), job.outputs[0]))
+    space = Space(job, plan.limits)
+    plan.choose(VARIANTS, space).add(space, shader, plan)
+
+
+@dataclass(frozen=True)
+class Pointwise(Operation):
+    """An operation whose result is an expression of its broadcast inputs' elements."""
+
+    in_place: ClassVar[bool] = True
+    variants = VARIANTS
+
+    @abstractmethod
+    def expression(
+        self, names: Sequence[str], inputs: Layouts, outputs: Layouts, scalars: Scalars
+    ) -> str:
+        """The result in GLSL, before storing rounds or wraps it. `names` are the inputs' values."""
+
+    def job(self, inputs: Layouts, outputs: Layouts, scalars: Scalars) -> Job:
+        shape = outputs[0].shape
+        operands = [Operand.of(f"t{slot}", slot, each, shape) for slot, each in enumerate(inputs)]
+        code = self.expression([each.name for each in operands], inputs, outputs, scalars)
+        return Job(
+            shape,
+            Hook(code, tuple(operands)),
+            Hook(outputs=(Operand.of("dst", len(inputs), outputs[0], shape),)),
+            plain_axes(range(len(shape))),
+            value_dtype=outputs[0].dtype,
+        )
+
+    def schedule(self, job: Job, plan: Plan) -> None:
+        schedule_pointwise(job, plan)

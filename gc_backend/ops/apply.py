@@ -1,0 +1,92 @@
+"""Turns users' operands into tensors, and hands an operation to the device."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from gc_backend.core import (
+    Layout,
+    Quantization,
+    as_dtype,
+    as_shape,
+    check_instance,
+    check_quantization,
+    describe,
+)
+from gc_backend.kernels.launch import launch, launch_into
+from gc_backend.kernels.operation import Operation
+from gc_backend.runtime import Device, Tensor, default_device
+
+TensorLike: TypeAlias = Tensor | ArrayLike
+
+_DEFAULT_DTYPES = {"f": np.float32, "i": np.int32, "u": np.int32}
+
+
+def host_array(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """`value` as a NumPy array of a supported dtype, in any layout and byte order."""
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError("a masked array would lose its mask; pass array.filled(value)")
+    typed = hasattr(value, "dtype") or isinstance(value, memoryview)
+    if not hasattr(value, "__array__") and hasattr(value, "__dlpack__"):
+        value, typed = np.from_dlpack(value), True
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(
+            f"expected a tensor, an array of real numbers or a number, got {describe(value)}"
+        )
+    as_shape(array.shape)
+    if dtype is None:
+        dtype = array.dtype if typed else _DEFAULT_DTYPES.get(array.dtype.kind, array.dtype)
+    target = as_dtype(dtype)
+    if np.can_cast(array.dtype, target, "equiv"):
+        return array
+    if target.kind != "f" and array.size:
+        limits = np.iinfo(target)
+        if not limits.min <= array.min().item() <= array.max().item() <= limits.max:
+            raise ValueError(
+                f"values must fit {target}, got a range of {array.min()} to {array.max()}; "
+                "cast saturates or wraps"
+            )
+    with np.errstate(over="ignore"):
+        return array.astype(target)
+
+
+def upload(array: NDArray[Any], quantization: Quantization | None, device: Device) -> Tensor:
+    """A new tensor with the values of a `host_array`."""
+    dtype = as_dtype(array.dtype)
+    check_quantization(dtype, quantization)
+    tensor = Tensor.like(Layout.dense(array.shape, dtype, quantization), device)
+    tensor.upload(np.asarray(array, dtype, order="C"))
+    return tensor
+
+
+def tensors(*operands: Any, out: Tensor | None = None) -> Sequence[Tensor]:
+    """The operands as tensors. Host arrays go to the device of the first tensor among them."""
+    for operand in operands:
+        if not isinstance(operand, Tensor):
+            break
+    else:
+        return operands
+    present = [each.device for each in (*operands, out) if isinstance(each, Tensor)]
+    device = present[0] if present else default_device()
+    return [
+        each if isinstance(each, Tensor) else upload(host_array(each), None, device)
+        for each in operands
+    ]
+
+
+def apply(
+    operation: Operation,
+    inputs: Sequence[Tensor],
+    scalars: bytes = b"",
+    out: Tensor | None = None,
+    device: Device | None = None,
+) -> Tensor:
+    """Queue an operation into `out`, or into a new tensor. One without inputs needs `device`."""
+    if out is None:
+        return launch(operation, inputs, device or inputs[0].device, scalars)
+    if not isinstance(out, Tensor):
+        check_instance(f"{operation.name}: out", out, Tensor)
+    return launch_into(operation, inputs, out, scalars)
