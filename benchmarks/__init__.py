@@ -1,0 +1,1 @@
+"""Times gc_backend beside its peers. Run `python -m benchmarks --help` from the repository root."""
