@@ -32,6 +32,7 @@ from gc_backend.ops.elementwise import (
     subtract,
     tanh,
 )
+from gc_backend.ops.layers import *  # noqa: F403
 from gc_backend.ops.reductions import log_softmax, max, mean, softmax, sum
 from gc_backend.ops.views import reshape, transpose
 from gc_backend.runtime import Device, Tensor, default_device, devices, synchronize

@@ -26,9 +26,7 @@ def report(device: gcb.Device, *, limits: bool) -> bool:
     mark = " (default)" if device is gcb.default_device() else ""
     print(f"\n{device.index}: {device.name}{mark}")
     print(f"   {device.kind}, Vulkan {device.vulkan[0]}.{device.vulkan[1]}, {device.driver}")
-    print(
-        f"   {device.limits.memory_bytes / 2**30:.1f} GiB, subgroups of {device.limits.subgroup_size}"
-    )
+    print(f"   {device.limits.memory_bytes / 2**30:.1f} GiB of memory")
     if limits:
         for name, value in dataclasses.asdict(device.limits).items():
             print(f"   {name}: {value}")

@@ -2,6 +2,7 @@
 
 from gc_backend.kernels.base import Kernel
 from gc_backend.kernels.elementwise import AddKernel, MultiplyKernel, SubtractKernel
+from gc_backend.kernels.layers import *  # noqa: F403
 from gc_backend.kernels.matrix_addition import GEMMMatrixAdditionKernel
 from gc_backend.kernels.softmax import (
     Logits1DMaxShiftExpSumKernel,

@@ -14,7 +14,7 @@ def widest_packet(job: Job) -> int:
 
 
 class Packing(NamedTuple):
-    """Packets of `width` elements along the flat index of a space's last `inner_rank` dimensions."""
+    """Packets of `width` elements along the flat index of the last `inner_rank` dimensions."""
 
     width: int = 1
     inner_rank: int = 1

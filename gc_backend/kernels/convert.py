@@ -46,7 +46,7 @@ class Copy(Pointwise):
 
 @dataclass(frozen=True)
 class Fill(Pointwise):
-    """Sets every element of a tensor like `like` to the run-time scalar, a real value if quantized."""
+    """Fills a tensor like `like` with the run-time scalar, a real value if it is quantized."""
 
     like: Layout
 

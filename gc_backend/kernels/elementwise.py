@@ -57,7 +57,7 @@ ERF = Function("erf")
 
 @dataclass(frozen=True)
 class Elementwise(Pointwise):
-    """A function of tensors and scalars. The run-time words are the scalars, then its parameters."""
+    """A function of tensors and scalars. Its run-time words are the scalars, then parameters."""
 
     function: Function
     #: The positions of the operands that are scalars.

@@ -50,7 +50,7 @@ class Operand(NamedTuple):
     def of(
         cls, name: str, slot: int, layout: Layout, space: Shape, axes: Axes | None = None
     ) -> "Operand":
-        """A tensor in a space, broadcast as in NumPy against `axes` (by default, the space's own)."""
+        """A tensor in a space, broadcast as in NumPy against `axes`, or else the space's own."""
         strides = [0] * len(space)
         if axes is None:
             axes = plain_axes(range(len(space)))
@@ -219,5 +219,5 @@ class Job(NamedTuple):
         return job, ranks
 
     def in_memory_order(self, dims: Iterable[int], operand: Operand) -> list[int]:
-        """Dimensions sorted from the operand's largest stride to its smallest; its repeats first."""
+        """Dimensions from the operand's largest stride to its smallest; its repeats first."""
         return sorted(dims, key=lambda dim: -abs(operand.strides[dim]) or -math.inf)

@@ -122,7 +122,7 @@ class Tiling(NamedTuple):
 
 
 def batches(lines: Lines, words: int) -> Iterator[Lines]:
-    """Sets of lines few enough that `words` partial results for each make a small scratch tensor."""
+    """Sets of lines so few that `words` partial results for each make a small scratch tensor."""
     most = max(1, min(_MAX_SCRATCH_BYTES, lines.limits.buffer_range // 2) // (4 * words))
     if lines.total <= most:
         yield lines

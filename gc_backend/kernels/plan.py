@@ -78,7 +78,7 @@ class Plan:
         arguments: Sequence[int] = (),
         vulkan: tuple[int, int] = (1, 1),
     ) -> None:
-        """Append one dispatch of a shader that includes hooks.glsl, on a job that fits the device."""
+        """Append a dispatch of a shader that includes hooks.glsl, on a job within the limits."""
         bindings = []
         geometry = [*arguments, *job.shape, *map(reciprocal, job.shape)]
         for index, operand in enumerate(job.operands):

@@ -19,7 +19,7 @@ _LOWEST = {"f": "-INFINITY", "i": "int(0x80000000u)", "u": "0u"}
 
 
 def schedule_reduction(job: Job, plan: Plan, *, maximum: bool = False) -> None:
-    """Add the dispatches that sum a job's prologue over its reduced dimensions, or take its maximum."""
+    """Add the dispatches that take the sum, or the maximum, over a job's reduced dimensions."""
     kept = [dim for dim in range(len(job.shape)) if dim not in job.reduced]
     if job.volume(job.reduced) == 0:
         zero = Hook(f"{glsl.arithmetic_type(job.value_dtype)}(0)")

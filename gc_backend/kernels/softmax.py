@@ -48,7 +48,7 @@ def factor_beta(operation: str, beta: float) -> tuple[bool, bytes]:
 
 @dataclass(frozen=True)
 class Softmax(Operation):
-    """Its run-time words come from `factor_beta`. With `shift_only` it is the first of two stages."""
+    """Takes the run-time words of `factor_beta`. `shift_only` makes it the first of two stages."""
 
     axis: int = -1
     log: bool = False

@@ -1,4 +1,4 @@
-"""Cuts a job into pieces that fit a device's limits. Every kernel's dispatches come through here."""
+"""Cuts a job into pieces that fit a device's limits. Every kernel uses it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 

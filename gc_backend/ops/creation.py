@@ -135,7 +135,7 @@ def cast(
 def quantize(
     x: TensorLike, dtype: DTypeLike, quantization: Quantization, *, out: Tensor | None = None
 ) -> Tensor:
-    """`round(x / scale) + offset`, ties to even, saturated. `x` is float, or quantized otherwise."""
+    """`round(x / scale) + offset`, ties to even, saturated. `x` is float or quantized."""
     check_quantization(dtype, check_instance("quantize: quantization", quantization, Quantization))
     return apply(Requantize(as_dtype(dtype), quantization), tensors(x, out=out), out=out)
 

@@ -87,7 +87,7 @@ class Device:
     def with_limits(self, **changes: Any) -> "Device":
         """A separate device on the same hardware, whose kernels are planned for other `limits`.
 
-        Use it to turn a feature off, as in `with_limits(narrow_storage=False)`, or to lower a limit.
+        It can lower a limit, or turn a feature off as in `with_limits(narrow_storage=False)`.
         """
         return dataclasses.replace(self, limits=dataclasses.replace(self.limits, **changes))
 

@@ -8,6 +8,7 @@ import numpy as np
 from gc_backend.compiler import Shader
 from gc_backend.runtime.device import Device
 from gc_backend.runtime.native import Handle, kompute
+from gc_backend.runtime.pool import Storage
 
 
 class Binding(NamedTuple):
@@ -51,7 +52,7 @@ class Program:
         connection = self._connection = device.connection
         self.dispatches = tuple(dispatches)
         self._scratch = [connection.pool.size_class(size) for size in scratch_sizes]
-        self._tables = []
+        self._tables: list[Storage] = []
         self._native = kompute().Program()
         for dispatch in dispatches:
             bindings = list(dispatch.bindings)

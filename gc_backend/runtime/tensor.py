@@ -134,7 +134,7 @@ class Tensor(Operators):
     def subtensor(
         self, shape: ShapeLike, coords: ShapeLike, *, extend_parent: bool = False
     ) -> "Tensor":
-        """The box of `shape` at `coords`: a view that may be made before this tensor is allocated."""
+        """The box of `shape` at `coords`: a view, which may be made before `allocate`."""
         info = self.info.subtensor(shape, coords, extend_parent=extend_parent)
         child = Tensor(info, device=self.device)
         child._attach(self.storage)

@@ -8,7 +8,7 @@
 //
 // Each list of operands is a run of OPERAND(name, binding, type, access).
 #include "packets.glsl"
-#include "math.glsl"
+#include "activations.glsl"
 #include "fused.glsl"
 
 #ifndef VALUE_TYPE

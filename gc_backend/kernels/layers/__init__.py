@@ -1,0 +1,3 @@
+"""The kernels of the neural-network layers."""
+
+__all__: list[str] = []

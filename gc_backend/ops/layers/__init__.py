@@ -1,0 +1,3 @@
+"""Neural-network layers, named as in torch.nn.functional."""
+
+__all__: list[str] = []

@@ -1,0 +1,2 @@
+// The layers' functions of single elements.
+#include "math.glsl"
