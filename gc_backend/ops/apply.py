@@ -1,6 +1,6 @@
 """Turns users' operands into tensors, and hands an operation to the device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -80,11 +80,16 @@ def tensors(*operands: Any, out: Tensor | None = None) -> Sequence[Tensor]:
 def apply(
     operation: Operation,
     inputs: Sequence[Tensor],
-    scalars: bytes = b"",
+    scalars: bytes | Callable[[], bytes] = b"",
     out: Tensor | None = None,
     device: Device | None = None,
 ) -> Tensor:
-    """Queue an operation into `out`, or into a new tensor. One without inputs needs `device`."""
+    """Queue an operation into `out`, or into a new tensor. One without inputs needs `device`.
+
+    `scalars` are its run-time words, or a function that gives fresh ones (8 at most) for each run.
+    """
+    if type(scalars) is not bytes and callable(scalars):
+        scalars = scalars()
     if out is None:
         return launch(operation, inputs, device or inputs[0].device, scalars)
     if not isinstance(out, Tensor):
