@@ -33,6 +33,7 @@ from gc_backend.ops.elementwise import (
     tanh,
 )
 from gc_backend.ops.layers import *  # noqa: F403
+from gc_backend.ops.products import conv2d, gemm, linear, matmul
 from gc_backend.ops.reductions import log_softmax, max, mean, softmax, sum
 from gc_backend.ops.views import reshape, transpose
 from gc_backend.runtime import Device, Tensor, default_device, devices, synchronize
@@ -86,4 +87,8 @@ __all__ = [
     "tanh",
     "transpose",
     "zeros",
+    "conv2d",
+    "gemm",
+    "linear",
+    "matmul",
 ]

@@ -9,6 +9,7 @@ import numpy as np
 
 import gc_backend as gcb
 from gc_backend.compiler import compiler_version
+from gc_backend.kernels.tensor_cores import tensor_core_report
 
 
 def prove(device: gcb.Device) -> None:
@@ -27,6 +28,7 @@ def report(device: gcb.Device, *, limits: bool) -> bool:
     print(f"\n{device.index}: {device.name}{mark}")
     print(f"   {device.kind}, Vulkan {device.vulkan[0]}.{device.vulkan[1]}, {device.driver}")
     print(f"   {device.limits.memory_bytes / 2**30:.1f} GiB of memory")
+    print(f"   tensor cores: {tensor_core_report(device.limits)}")
     if limits:
         for name, value in dataclasses.asdict(device.limits).items():
             print(f"   {name}: {value}")

@@ -28,7 +28,6 @@ inline void describeMatrices(const Instance& instance, vk::PhysicalDevice physic
                              const Features& features, py::dict& report) {
     report["subgroup_matrices"] = py::list();
     report["workgroup_matrices"] = py::list();
-    report["reserved_shared_bytes"] = 0;
     if (!features.v12.vulkanMemoryModel || !features.v13.maintenance4) return;
 #ifdef VK_KHR_cooperative_matrix
     if (features.matrix.cooperativeMatrix)
@@ -52,12 +51,20 @@ inline void describeMatrices(const Instance& instance, vk::PhysicalDevice physic
                     return std::array<uint32_t, 4>{p.MGranularity, p.NGranularity, p.KGranularity,
                                                    p.workgroupInvocations};
                 });
-        vk::PhysicalDeviceCooperativeMatrix2PropertiesNV limits;
-        vk::PhysicalDeviceProperties2 all({}, &limits);
-        physical.getProperties2(&all);
-        report["reserved_shared_bytes"] = limits.cooperativeMatrixWorkgroupScopeReservedSharedMemory;
     }
 #endif
+}
+
+inline void describeComputeUnits(vk::PhysicalDevice physical, const Features& features,
+                                 py::dict& report) {
+    vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia;
+    vk::PhysicalDeviceShaderCoreProperties2AMD amd;
+    vk::PhysicalDeviceProperties2 all;
+    if (features.offered.count(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) all.pNext = &nvidia;
+    if (features.offered.count(VK_AMD_SHADER_CORE_PROPERTIES_2_EXTENSION_NAME)) all.pNext = &amd;
+    physical.getProperties2(&all);
+    if (const uint32_t units = nvidia.shaderSMCount + amd.activeComputeUnitCount)
+        report["compute_units"] = units;
 }
 
 inline py::dict describe(const Instance& instance, size_t index) {
@@ -109,6 +116,7 @@ inline py::dict describe(const Instance& instance, size_t index) {
                             v12.shaderSignedZeroInfNanPreserveFloat16,
         "float16"_a = features.v12.shaderFloat16 && features.v11.storageBuffer16BitAccess);
     describeMatrices(instance, physical, features, report);
+    describeComputeUnits(physical, features, report);
     return report;
 }
 

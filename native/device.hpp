@@ -90,10 +90,10 @@ struct Features {
     vk::PhysicalDeviceCooperativeMatrix2FeaturesNV matrix2;
 #endif
     std::vector<const char*> extensions;
+    std::set<std::string> offered;
 
     explicit Features(vk::PhysicalDevice physical) {
         const auto properties = physical.getProperties();
-        std::set<std::string> offered;
         for (const auto& extension : physical.enumerateDeviceExtensionProperties())
             offered.insert(extension.extensionName.data());
         const auto chain = [&](auto& features, uint32_t version, const char* extension = nullptr) {

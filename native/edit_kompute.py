@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 
 class Edit(NamedTuple):
-    """A regular-expression replacement that must match exactly `count` times."""
+    """A regular-expression replacement that must match exactly `matches` times."""
 
     reason: str
     file: str
     pattern: str
     replacement: str
-    count: int = 1
+    matches: int = 1
 
 
 def _check_results(file: str, count: int) -> Edit:
@@ -128,10 +128,10 @@ def main(pristine: Path, edited: Path) -> None:
     }
     for edit in EDITS:
         sources[edit.file], count = re.subn(edit.pattern, edit.replacement, sources[edit.file])
-        if count != edit.count:
+        if count != edit.matches:
             sys.exit(
                 f"Kompute's {edit.file}: the edit for '{edit.reason}' "
-                f"matched {count} times instead of {edit.count}"
+                f"matched {count} times instead of {edit.matches}"
             )
     for name, text in sources.items():
         target = edited / "src" / name

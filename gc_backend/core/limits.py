@@ -27,6 +27,8 @@ class Limits:
     invocations: int = 128
     local_size: tuple[int, int, int] = (128, 128, 64)
     group_count: tuple[int, int, int] = (65535, 65535, 65535)
+    #: Multiprocessors or their like, where the driver says; else a guess.
+    compute_units: int = 32
     subgroup_size: int = 1
     subgroup_shuffle: bool = False
     #: Single 8- and 16-bit elements can be loaded and stored.
@@ -38,7 +40,5 @@ class Limits:
     #: The f16 x f16 + f32 products of VK_KHR_cooperative_matrix and VK_NV_cooperative_matrix2.
     subgroup_matrices: tuple[MatrixShape, ...] = ()
     workgroup_matrices: tuple[MatrixShape, ...] = ()
-    #: Shared memory that the driver keeps for itself in a shader with workgroup matrices.
-    reserved_shared_bytes: int = 0
     #: Nanoseconds per timestamp tick; 0 if the device has no timestamps.
     timestamp_ns: float = 0.0

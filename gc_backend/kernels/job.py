@@ -122,6 +122,8 @@ class Job(NamedTuple):
     options: Mapping[str, OptionValue] = MappingProxyType({})
     #: GLSL functions that the hooks call, beyond the library's.
     functions: str = ""
+    #: Sizes that the operation needs for scheduling, and that the space does not show.
+    context: tuple[int, ...] = ()
     #: Where this job begins, in each dimension, within the one it was cut from; empty for zeros.
     origin: tuple[int, ...] = ()
 

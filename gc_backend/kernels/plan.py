@@ -97,10 +97,12 @@ class Plan:
             **job.options,
             **options,
         }
-        if 4 * (len(constants) + len(table)) <= self.limits.push_constant_bytes:
-            constants, table = constants + table, ()
+        room = self.limits.push_constant_bytes // 4 - len(constants)
+        constants += table[:room]
+        if len(table) <= room:
+            table = ()
         else:
-            all_options["GEOMETRY_BUFFER"] = 1
+            all_options["GEOMETRY_PUSHED"] = room
         includes = {"fused.glsl": job.functions} if job.functions else None
         source = Shader.from_file(shader, all_options, includes=includes, vulkan=vulkan)
         name = "/".join([self.label or shader, *self.variants[-1:]])

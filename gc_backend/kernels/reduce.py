@@ -60,7 +60,7 @@ def gather_parts(job: Job, partial: Operand, parts: int) -> Job:
         job = job.narrow(dim, 0, 1)
     strides = list(partial.strides)
     strides[first] = job.size // job.shape[first]
-    source = partial._replace(strides=tuple(strides), reach=0)
+    source = partial._replace(name="parts", strides=tuple(strides), reach=0)
     return job.narrow(first, 0, parts)._replace(prologue=Hook(source.name, (source,)), body=Hook())
 
 

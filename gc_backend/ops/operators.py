@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gc_backend.core import type_name
-from gc_backend.ops import creation, elementwise, views
+from gc_backend.ops import creation, elementwise, products, views
 from gc_backend.ops.apply import TensorLike
 from gc_backend.runtime import Tensor
 
@@ -25,12 +25,14 @@ _UFUNCS: dict[np.ufunc, Callable[..., Tensor]] = {
     np.log: elementwise.log,
     np.sqrt: elementwise.sqrt,
     np.tanh: elementwise.tanh,
+    np.matmul: products.matmul,
 }
 _BINARY_OPERATORS: dict[str, Callable[..., Tensor]] = {
     "add": elementwise.add,
     "sub": elementwise.subtract,
     "mul": elementwise.multiply,
     "truediv": elementwise.divide,
+    "matmul": products.matmul,
 }
 _DLPACK_CPU = (1, 0)
 

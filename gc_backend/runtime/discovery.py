@@ -109,7 +109,8 @@ def _device(place: int, report: dict[str, Any], instance: Handle, index: int) ->
         return tuple(map(frozen, value)) if isinstance(value, list) else value
 
     report["is_cpu"] = report["kind"] == "Cpu"
-    limits = {field.name: frozen(report[field.name]) for field in dataclasses.fields(Limits)}
+    names = [field.name for field in dataclasses.fields(Limits)]
+    limits = {name: frozen(report[name]) for name in names if name in report}
     kind, driver = _KINDS[report["kind"]], report["driver"].strip()
     return Device(
         place, report["name"], kind, driver, report["vulkan"], Limits(**limits), instance, index

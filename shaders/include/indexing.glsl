@@ -5,7 +5,8 @@
 //   OPERAND_COUNT     bound tensors; each has an offset and a stride per dimension, in elements
 //   SCALAR_COUNT      words given at run time
 //   ARGUMENT_COUNT    further words that the shader body defines
-//   GEOMETRY_BUFFER   all but the scalars come from the binding after the operands
+//   GEOMETRY_PUSHED   only so many of these words fit in the push constants after the scalars;
+//                     all of them are in the binding after the operands
 #ifndef RANK
 #define RANK 1
 #endif
@@ -24,28 +25,29 @@
 #define OUTER_RANK (RANK - INNER_RANK)
 #define GEOMETRY_COUNT (ARGUMENT_COUNT + 2 * RANK + OPERAND_COUNT * (RANK + 1))
 
-#if SCALAR_COUNT > 0 || !defined(GEOMETRY_BUFFER)
 layout(push_constant) uniform Constants {
 #if SCALAR_COUNT > 0
     uint scalars[SCALAR_COUNT];
 #endif
-#ifndef GEOMETRY_BUFFER
-    uint geometry[GEOMETRY_COUNT];
-#endif
+#ifdef GEOMETRY_PUSHED
+    uint pushed[GEOMETRY_PUSHED];
 };
-#endif
-#ifdef GEOMETRY_BUFFER
-layout(std430, binding = OPERAND_COUNT) restrict readonly buffer Geometry { uint geometry[]; };
+layout(std430, binding = OPERAND_COUNT) restrict readonly buffer Geometry { uint spilled[]; };
+#define geometry(i) ((i) < GEOMETRY_PUSHED ? pushed[min(i, GEOMETRY_PUSHED - 1)] : spilled[i])
+#else
+    uint pushed[GEOMETRY_COUNT];
+};
+#define geometry(i) pushed[i]
 #endif
 
 #define float_scalar(i) uintBitsToFloat(scalars[i])
 #define int_scalar(i) int(scalars[i])
 #define uint_scalar(i) scalars[i]
-#define argument(i) geometry[i]
-#define extent(dim) geometry[ARGUMENT_COUNT + (dim)]
-#define reciprocal(dim) geometry[ARGUMENT_COUNT + RANK + (dim)]
-#define offset_of(slot) geometry[ARGUMENT_COUNT + 2 * RANK + (slot) * (RANK + 1)]
-#define stride_of(slot, dim) geometry[ARGUMENT_COUNT + 2 * RANK + (slot) * (RANK + 1) + 1 + (dim)]
+#define argument(i) geometry(i)
+#define extent(dim) geometry(ARGUMENT_COUNT + (dim))
+#define reciprocal(dim) geometry(ARGUMENT_COUNT + RANK + (dim))
+#define offset_of(slot) geometry(ARGUMENT_COUNT + 2 * RANK + (slot) * (RANK + 1))
+#define stride_of(slot, dim) geometry(ARGUMENT_COUNT + 2 * RANK + (slot) * (RANK + 1) + 1 + (dim))
 
 struct Coordinates {
     uint at[RANK];
