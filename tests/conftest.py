@@ -1,4 +1,4 @@
-"""The device under test comes from GC_BACKEND_DEVICE. A missing one fails every test that needs it."""
+"""The device under test comes from GC_BACKEND_DEVICE. A missing one fails the tests."""
 
 import hypothesis
 import numpy as np

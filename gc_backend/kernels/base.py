@@ -140,9 +140,9 @@ class Kernel:
     def _set_valid_regions(
         self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo], window: Window
     ) -> None:
-        """An output is valid where all inputs of its shape are."""
+        """An output is valid where all inputs are, along the axes that they share with it."""
         for output in outputs:
-            regions = [info.valid_region for info in inputs if info.shape == output.shape]
+            regions = [_region_under(info, output) for info in inputs]
             region = intersect_valid_regions(ValidRegion.whole(output.shape), *regions)
             if output is outputs[0] and not window.is_empty:
                 AccessWindowHorizontal(output, 0, window.x.step).set_valid_region(window, region)
@@ -186,6 +186,16 @@ class Kernel:
         if self._configuration is None:
             raise RuntimeError(f"{type(self).__name__}.{what}: the kernel must be configured first")
         return self._configuration
+
+
+def _region_under(info: TensorInfo, output: TensorInfo) -> ValidRegion:
+    """An input's valid region in the output, if they differ only by broadcasting or reduction."""
+    extents = {axis: (info.extent(axis), output.extent(axis)) for axis in range(-output.ndim, 0)}
+    aligned = all(own == extent or 1 in (own, extent) for own, extent in extents.values())
+    return ValidRegion.from_spans(
+        info.valid_region.span(axis) if aligned and own == extent else (0, extent)
+        for axis, (own, extent) in extents.items()
+    )
 
 
 def _layouts(infos: Sequence[TensorInfo]) -> tuple[Layout, ...]:

@@ -84,6 +84,8 @@ class Cast(Pointwise):
     def expression(
         self, names: Sequence[str], inputs: Layouts, outputs: Layouts, scalars: Scalars
     ) -> str:
+        if inputs[0].dtype == np.uint32 and self.dtype == F32:
+            return f"nearest_float({names[0]})"
         return glsl.converted(names[0], inputs[0].dtype, self.dtype, self.saturate)
 
 
@@ -104,7 +106,10 @@ class Requantize(Pointwise):
         if self.quantization is None:
             if src.quantization is None:
                 raise TypeError(f"dequantize: needs a quantized tensor, got {src.dtype}")
-            self.require_float(result)
+            if self.dtype.kind != "f":
+                raise TypeError(
+                    f"dequantize: the result must be float32 or float16, got {self.dtype}"
+                )
         elif src.quantization is None:
             self.require_float(src)
         return (result,)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from gc_backend.compiler import OptionValue, glsl
-from gc_backend.core import Layout, ceil_div
+from gc_backend.core import Layout, Quantization, ceil_div
 from gc_backend.kernels.job import F32, Hook, Job, Operand, Scalars, plain_axes
 from gc_backend.kernels.line_variants import VARIANTS
 from gc_backend.kernels.lines import Lines, add_lines, batches, partial_results
@@ -112,6 +112,9 @@ class Reduce(Operation):
         prologue, epilogue, value_dtype = "src", "value", src.dtype
         if self.kind == "mean":
             count = src.size // dst.size
+            if src.quantization is not None:  # The result has the same scale, so it cancels.
+                steps = Quantization(1, src.quantization.offset)
+                src, dst = src._replace(quantization=steps), dst._replace(quantization=steps)
             prologue, value_dtype = real_value("src", src, scalars), F32
             mean = f"value / {scalars.constant(count)}" if count else "NAN"
             epilogue = stored_value(mean, dst, scalars)

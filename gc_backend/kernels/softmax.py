@@ -28,9 +28,12 @@ from gc_backend.kernels.lines import Lines, add_lines, batches, partial_results
 from gc_backend.kernels.operation import Layouts, Operation
 from gc_backend.kernels.plan import Plan
 from gc_backend.kernels.pointwise import Pointwise
-from gc_backend.kernels.quantization import real_value, stored_value
+from gc_backend.kernels.quantization import stored_value
 from gc_backend.kernels.words import as_finite
 from gc_backend.runtime import DeviceLike, Tensor
+
+#: The range of the shader's SCALE.
+_SCALES = (2.0**-100, 2.0**127)
 
 
 def factor_beta(operation: str, beta: float) -> tuple[bool, bytes]:
@@ -43,7 +46,7 @@ def factor_beta(operation: str, beta: float) -> tuple[bool, bytes]:
     if beta == 0:
         return False, struct.pack("ff", 0.0, 1.0)
     before = math.copysign(0.5 if abs(beta) > 2.0**-60 else 2.0**-64, beta)
-    return beta > 0, struct.pack("ff", before, min(max(beta / before, 2.0**-100), 2.0**127))
+    return beta > 0, struct.pack("ff", before, min(max(beta / before, _SCALES[0]), _SCALES[1]))
 
 
 @dataclass(frozen=True)
@@ -82,9 +85,13 @@ class Softmax(Operation):
     def job(self, inputs: Layouts, outputs: Layouts, scalars: Scalars) -> Job:
         (src,), dst = inputs, outputs[0]
         shape = src.shape or (1,)
-        x, before = real_value("src", src, scalars), scalars.runtime(0)
-        prologue = f"{x} * {before}" if self.positive_beta else f"scale_logit({x}, {before})"
-        options: dict[str, OptionValue] = {"SCALE": scalars.runtime(1)}
+        before, scale = scalars.runtime(0), scalars.runtime(1)
+        prologue = f"src * {before}" if self.positive_beta else f"scale_logit(src, {before})"
+        if src.quantization is not None:  # Its scale joins beta, so no real value can overflow.
+            prologue = f"dequantize(int(src), {before}, 0)"
+            step = scalars.constant(src.quantization.scale)
+            scale = f"clamp({scale} * {step}, {_SCALES[0]!r}, {_SCALES[1]!r})"
+        options: dict[str, OptionValue] = {"SCALE": scale}
         body = Hook()
         if self.log:
             options["LOG"] = 1
@@ -160,9 +167,10 @@ def softmax_operation(
     axis: int, beta: float, log: bool, *, shift_only: bool = False
 ) -> tuple[Softmax, bytes]:
     """The operation and its run-time words, from a caller's arguments."""
-    positive, words = factor_beta("softmax", beta)
-    axis, log = as_int("softmax: axis", axis), as_bool("softmax: log", log)
-    return Softmax(axis, log, positive, shift_only), words
+    log = as_bool("softmax: log", log)
+    name = Softmax(log=log, shift_only=shift_only).name
+    positive, words = factor_beta(name, beta)
+    return Softmax(as_int(f"{name}: axis", axis), log, positive, shift_only), words
 
 
 class SoftmaxKernel(Kernel):

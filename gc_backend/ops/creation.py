@@ -14,6 +14,7 @@ from gc_backend.core import (
     as_dtype,
     check_instance,
     check_quantization,
+    describe,
     type_name,
 )
 from gc_backend.kernels.convert import Cast, Copy, Fill, Requantize
@@ -100,6 +101,8 @@ def assign(target: Tensor, value: Any) -> None:
         return
     if not isinstance(value, Tensor):
         value = upload(stored_values(value, layout), layout.quantization, target.device)
+    elif value.is_allocated and value.layout == layout and value.coincides(target):
+        return  # The second half of `x[key] += y`.
     while value.ndim > layout.ndim and value.shape[0] == 1:
         value = value[0]
     apply(Copy(layout.shape), (value,), out=target)
@@ -108,6 +111,11 @@ def assign(target: Tensor, value: Any) -> None:
 def stored_values(value: Any, layout: Layout) -> np.ndarray[Any, Any]:
     """A host array or list that is to be stored, as it is, in a tensor of this layout."""
     array = host_array(value, None if hasattr(value, "dtype") else layout.dtype)
+    if layout.dtype.kind != "f" and array.size and np.asarray(value).dtype.kind == "f":
+        raise TypeError(
+            f"assignment: a {type_name(*layout[3:])} tensor stores integers, got "
+            f"{describe(value)}; convert the values with cast or quantize"
+        )
     if as_dtype(array.dtype) != layout.dtype:
         raise TypeError(
             f"assignment: the array must be {layout.dtype} like the tensor, got {array.dtype}; "

@@ -21,6 +21,15 @@ _MATRIX_ADDITION = MatrixAddition()
 _operation = functools.lru_cache(1024)(Elementwise)
 
 
+def _is_wide(scalar: Any) -> bool:
+    return isinstance(scalar, np.generic) and scalar.itemsize == 8
+
+
+def _precedence(scalar: Any) -> tuple[bool, bool]:
+    """Among scalars alone, the highest becomes the tensor whose type the others take."""
+    return isinstance(scalar, (float, np.floating)), isinstance(scalar, np.generic)
+
+
 def elementwise(
     function: Function,
     operands: Sequence[Any],
@@ -43,10 +52,8 @@ def elementwise(
 
     positions = [index for index, each in enumerate(operands) if isinstance(each, _SCALARS)]
     if len(positions) == len(operands):
-        # One becomes the tensor whose type the others take: a float, if there is any.
-        positions.remove(
-            max(positions, key=lambda at: isinstance(operands[at], (float, np.floating)))
-        )
+        operands = [each.item() if _is_wide(each) else each for each in operands]
+        positions.remove(max(positions, key=lambda at: _precedence(operands[at])))
     inputs = tensors(*[each for at, each in enumerate(operands) if at not in positions], out=out)
     words = [element_word(function.name, operands[at], inputs[0].layout) for at in positions]
     operation = _operation(function, tuple(positions), saturate, quantization)

@@ -9,6 +9,12 @@ bool is_nan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; 
 
 float round_to_half(float x) { return unpackHalf2x16(pack_halves(vec2(x, 0.0))).x; }
 
+// Rounds once. From 2^31 up, float(x) rounds twice on some drivers.
+float nearest_float(uint x) {
+    precise float sum = float(int(x >> 16)) * 65536.0 + float(int(x & 0xffffu));
+    return sum;
+}
+
 int wrap_int(int x, const int bits) { return bitfieldExtract(x, 0, bits); }
 uint wrap_uint(uint x, const int bits) { return bitfieldExtract(x, 0, bits); }
 
@@ -113,11 +119,12 @@ uint op_abs(uint x) { return x; }
 
 // ---- Functions of floats. GLSL leaves the ends of their domains undefined, so they are spelled out.
 
-float op_exp(float x) { return is_nan(x) ? x : x > 88.7228394 ? INFINITY : exp(x); }
+float op_exp(float x) { return is_nan(x) ? x : x >= 88.7228394 ? INFINITY : exp(x); }
 
+// A subnormal counts as 0: some drivers keep it, but take the logarithm of another number.
 float op_log(float x) {
     if (is_nan(x) || x < 0.0) return NAN;
-    return x == 0.0 ? -INFINITY : x > FLOAT_MAX ? x : log(x);
+    return x < SMALLEST_NORMAL ? -INFINITY : x > FLOAT_MAX ? x : log(x);
 }
 
 float op_sqrt(float x) { return x < 0.0 ? NAN : sqrt(x); }

@@ -63,6 +63,7 @@ const uint FP16 = FLOATING | 2u, FP32 = FLOATING | 4u;
 #define INFINITY uintBitsToFloat(0x7f800000u)
 #define NAN uintBitsToFloat(0x7fc00000u)
 #define FLOAT_MAX uintBitsToFloat(0x7f7fffffu)
+#define SMALLEST_NORMAL uintBitsToFloat(0x00800000u)
 
 uint bits_of(float x) { return floatBitsToUint(x); }
 uint bits_of(int x) { return uint(x); }
