@@ -1,5 +1,6 @@
 """Every row of the variant tables, forced, and the extents where the choice changes."""
 
+import bisect
 import itertools
 
 import numpy as np
@@ -165,11 +166,9 @@ def test_softmax_either_side_of_each_change_of_variant(either_kind, rng, lines, 
 
     lengths = {4}
     for low, high in itertools.pairwise(4**power for power in range(1, 9)):
-        if choice(low) != choice(high):
-            while high - low > 1:
-                middle = (low + high) // 2
-                low, high = (middle, high) if choice(middle) == choice(low) else (low, middle)
-            lengths |= {low, high}
+        if (before := choice(low)) != choice(high):
+            first = bisect.bisect(range(high), False, low, key=lambda n, v=before: choice(n) != v)
+            lengths |= {first - 1, first}
     for length in sorted(lengths):
         x = logits(rng, shape(length), axis, "float32")
         out = Guarded(x.shape, x.dtype, either_kind)
