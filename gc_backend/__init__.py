@@ -12,6 +12,7 @@ from gc_backend.core import (
     calculate_max_window,
 )
 from gc_backend.ops.creation import asarray, cast, dequantize, empty, full, quantize, zeros
+from gc_backend.ops.custom import load_kernel
 from gc_backend.ops.elementwise import (
     abs,
     add,
@@ -32,6 +33,7 @@ from gc_backend.ops.elementwise import (
     subtract,
     tanh,
 )
+from gc_backend.ops.fuse import fuse
 from gc_backend.ops.layers import *  # noqa: F403
 from gc_backend.ops.products import conv2d, gemm, linear, matmul
 from gc_backend.ops.reductions import log_softmax, max, mean, softmax, sum
@@ -56,6 +58,7 @@ __all__ = [
     "calculate_max_window",
     "cast",
     "clip",
+    "conv2d",
     "default_device",
     "dequantize",
     "devices",
@@ -64,8 +67,13 @@ __all__ = [
     "erf",
     "exp",
     "full",
+    "fuse",
+    "gemm",
+    "linear",
+    "load_kernel",
     "log",
     "log_softmax",
+    "matmul",
     "matrix_addition",
     "max",
     "maximum",
@@ -87,8 +95,4 @@ __all__ = [
     "tanh",
     "transpose",
     "zeros",
-    "conv2d",
-    "gemm",
-    "linear",
-    "matmul",
 ]

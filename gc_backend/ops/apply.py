@@ -18,6 +18,7 @@ from gc_backend.core import (
 from gc_backend.kernels.launch import launch, launch_into
 from gc_backend.kernels.operation import Operation
 from gc_backend.runtime import Device, Tensor, default_device
+from gc_backend.runtime.tensor import current_trace
 
 TensorLike: TypeAlias = Tensor | ArrayLike
 
@@ -37,6 +38,8 @@ def host_array(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
             f"expected a tensor, an array of real numbers or a number, got {describe(value)}"
         )
     as_shape(array.shape)
+    if (trace := current_trace()) is not None:
+        trace.arrays.append(array)
     if dtype is None:
         dtype = array.dtype if typed else _DEFAULT_DTYPES.get(array.dtype.kind, array.dtype)
     target = as_dtype(dtype)
@@ -88,10 +91,12 @@ def apply(
 
     `scalars` are its run-time words, or a function that gives fresh ones (8 at most) for each run.
     """
-    if type(scalars) is not bytes and callable(scalars):
+    if out is not None and not isinstance(out, Tensor):
+        check_instance(f"{operation.name}: out", out, Tensor)
+    if (trace := current_trace()) is not None:
+        return trace.apply(operation, inputs, scalars, out, device)
+    if callable(scalars):
         scalars = scalars()
     if out is None:
         return launch(operation, inputs, device or inputs[0].device, scalars)
-    if not isinstance(out, Tensor):
-        check_instance(f"{operation.name}: out", out, Tensor)
     return launch_into(operation, inputs, out, scalars)

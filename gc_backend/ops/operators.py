@@ -10,6 +10,7 @@ from gc_backend.core import type_name
 from gc_backend.ops import creation, elementwise, products, views
 from gc_backend.ops.apply import TensorLike
 from gc_backend.runtime import Tensor
+from gc_backend.runtime.tensor import current_trace, refuse_while_tracing
 
 _UFUNCS: dict[np.ufunc, Callable[..., Tensor]] = {
     np.add: elementwise.add,
@@ -38,16 +39,19 @@ _DLPACK_CPU = (1, 0)
 
 
 def numpy(self: Tensor) -> NDArray[Any]:
+    refuse_while_tracing("reading a tensor's values")
     self.require_memory("numpy")
     return (self if self.layout.is_dense else creation.copy(self)).download()
 
 
 def write(self: Tensor, array: TensorLike) -> None:
-    self.require_memory("write")
+    is_traced = current_trace() is not None
+    if not is_traced:
+        self.require_memory("write")
     value = array if isinstance(array, Tensor) else creation.stored_values(array, self.layout)
     if value.shape != self.shape:
         raise ValueError(f"write: the array must have shape {self.shape}, got {value.shape}")
-    if isinstance(value, Tensor) or not self.layout.is_dense:
+    if is_traced or isinstance(value, Tensor) or not self.layout.is_dense:
         creation.assign(self, value)
     else:
         self.upload(np.asarray(value, self.dtype, order="C"))
@@ -103,6 +107,8 @@ def _repr(self: Tensor) -> str:
     )
     if not self.is_allocated:
         return f"Tensor(unallocated, {details})"
+    if self.block is None or current_trace() is not None:
+        return f"Tensor(traced, {details})"
     edge, summarize = (
         np.get_printoptions()["edgeitems"],
         self.size > np.get_printoptions()["threshold"],

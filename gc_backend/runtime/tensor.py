@@ -1,6 +1,7 @@
 """Tensor: device storage, its layout, and views of it. gc_backend.ops adds the operators."""
 
 import weakref
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,9 +15,23 @@ from gc_backend.runtime.native import Handle
 from gc_backend.runtime.pool import SizeClass, Storage
 
 if TYPE_CHECKING:
+    from gc_backend.fusion.trace import Trace
     from gc_backend.runtime.operators import Operators
 else:
     Operators = object
+
+#: While `fuse` traces a function, this takes the operations in the device's place.
+CURRENT_TRACE: "ContextVar[Trace | None]" = ContextVar("trace", default=None)
+current_trace = CURRENT_TRACE.get
+
+
+def refuse_while_tracing(operation: str) -> None:
+    """Raise inside a fused function, for something that a replay could not repeat."""
+    if current_trace() is not None:
+        raise TypeError(
+            f"{operation} is not possible in a fused function: it is traced once, when its tensors "
+            "have no values, and later calls replay only its array operations. Do this outside it"
+        )
 
 
 class Tensor(Operators):
@@ -68,6 +83,8 @@ class Tensor(Operators):
     @staticmethod
     def like(layout: Layout, device: Device) -> "Tensor":
         """A C-contiguous tensor with the layout's shape and type, and undefined contents."""
+        if (trace := current_trace()) is not None:
+            return trace.empty(layout, device)
         size_class = device.connection.pool.size_class(layout.size * layout.dtype.itemsize)
         dense = Layout.dense(layout.shape, layout.dtype, layout.quantization)
         return Tensor.take(size_class, dense, device)
@@ -76,7 +93,7 @@ class Tensor(Operators):
     def info(self) -> TensorInfo:
         """Shape, type, strides, padding and valid region."""
         if self._info is None:
-            layout = self._layout_in_storage()
+            layout = self.layout_in_storage()
             owns = self.storage is None or self.block is self.storage.block
             total_size = None if owns else self.block.size + self._skipped * self.dtype.itemsize
             self._info = TensorInfo.from_layout(layout, total_size=total_size)
@@ -114,6 +131,7 @@ class Tensor(Operators):
 
     def allocate(self) -> None:
         """Give the tensor zeroed memory. Its padding is fixed from here on."""
+        refuse_while_tracing("allocate")
         if self.storage is not None:
             raise ValueError(f"allocate: the tensor already has memory, got {self.info}")
         if self.info.is_view:
@@ -126,6 +144,7 @@ class Tensor(Operators):
 
     def free(self) -> None:
         """Give up the memory, so that the padding can grow again."""
+        refuse_while_tracing("free")
         if self.info.is_view:
             raise ValueError(f"free: a view uses its parent's memory, got {self.info}")
         self._attach(None)
@@ -160,7 +179,7 @@ class Tensor(Operators):
         if self.storage is not other.storage:
             return False
         (low, high), (other_low, other_high) = (
-            tensor._layout_in_storage().bounds for tensor in (self, other)
+            tensor.layout_in_storage().bounds for tensor in (self, other)
         )
         return max(low, other_low) < min(high, other_high)
 
@@ -184,8 +203,14 @@ class Tensor(Operators):
         self.device.connection.staging.download(self.block, offset, array)
         return array
 
-    def _layout_in_storage(self) -> Layout:
+    def layout_in_storage(self) -> Layout:
+        """The layout within `whole_storage`."""
         return self.layout._replace(offset=self.layout.offset + self._skipped)
+
+    def whole_storage(self) -> "Tensor":
+        """A flat view of all the memory that this tensor shares with its views."""
+        size = self._skipped + self.block.size // self.dtype.itemsize
+        return self.view(Layout((size,), (1,), -self._skipped, self.dtype, None))
 
     def _attach(self, storage: Storage | None) -> None:
         self._bind(storage, self.info.layout)

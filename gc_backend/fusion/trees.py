@@ -1,0 +1,50 @@
+"""Arguments and results: tensors and plain values, nested in tuples, lists and dicts."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+from gc_backend.core import describe
+from gc_backend.runtime import Tensor
+
+
+def flatten(items: Iterable[Any], key: list[object], arrays: list[Any]) -> None:
+    """Append what a trace may depend on to `key`, and the tensors and NumPy arrays to `arrays`."""
+    for item in items:
+        if isinstance(item, Tensor):
+            key.append(item.layout)
+            arrays.append(item)
+        elif isinstance(item, float):  # As text, since 0.0 == -0.0 and NaN != NaN.
+            key.append((type(item), item.hex()))
+        elif isinstance(item, dict):
+            key.append((dict, *item))
+            flatten(item.values(), key, arrays)
+        elif isinstance(item, tuple | list):
+            key.append((type(item), len(item)))
+            flatten(item, key, arrays)
+        elif isinstance(item, np.ndarray):
+            key.append((np.ndarray, item.shape, item.dtype))
+            arrays.append(item)
+        elif isinstance(item, np.generic):
+            key.append((item.dtype, item.tobytes()))
+        elif isinstance(item, slice):
+            key.append(slice)
+            flatten((item.start, item.stop, item.step), key, arrays)
+        elif isinstance(item, Hashable):
+            key.append((type(item), item))
+        else:
+            raise TypeError(
+                "fuse: an argument must be a tensor, an array, a hashable value, or a tuple, list "
+                f"or dict of those; got {describe(item)}"
+            )
+
+
+def map_leaves(change: Callable[[Any], Any], tree: Any) -> Any:
+    """A copy of the containers with each leaf changed, in the order of `flatten`."""
+    if isinstance(tree, dict):
+        return {name: map_leaves(change, item) for name, item in tree.items()}
+    if isinstance(tree, tuple | list):
+        build = getattr(tree, "_make", type(tree))
+        return build([map_leaves(change, item) for item in tree])
+    return change(tree)

@@ -1,0 +1,76 @@
+"""A finished kernel: its GLSL, and what a caller has to pass to it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gc_backend.compiler import glsl
+from gc_backend.core import Shape
+from gc_backend.core.limits import Limits
+from gc_backend.writer.memory import TensorArgument
+from gc_backend.writer.tiles import DType, Tile, type_text
+
+#: The push constants that every device has, less the three that hold the grid.
+MAX_PUSHED = Limits.push_constant_bytes // 4 - 3
+
+
+class TensorParameter(NamedTuple):
+    name: str
+    dtype: DType
+    shape: Shape | None
+    is_written: bool
+    #: The numbers that the kernel needs about it, such as "dim_x", "stride_y" and "offset".
+    components: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class EmittedKernel:
+    """What `emit_kernel` returns, and `gc_backend.load_kernel` runs.
+
+    The tensors take bindings in order. The push constants are the scalars, the grid, and then each
+    tensor's components, unless `has_table` puts those in one more buffer.
+    """
+
+    name: str
+    source: str
+    tensors: tuple[TensorParameter, ...]
+    scalars: tuple[tuple[str, DType], ...]
+    has_table: bool
+
+
+def assemble(
+    name: str,
+    tensors: Sequence[TensorArgument],
+    scalars: Mapping[str, Tile],
+    local_size: Sequence[int],
+    body: Sequence[str],
+) -> EmittedKernel:
+    """Put declarations and `main` around a kernel's statements."""
+    pushed = [f"    {type_text(tile.dtype)} {tile};" for tile in scalars.values()]
+    pushed.append("    uint grid_x, grid_y, grid_z;")
+    geometry = [
+        f"    int {', '.join(f'{tensor}_{each}' for each in tensor.components)};"
+        for tensor in tensors
+        if tensor.components
+    ]
+    has_table = len(scalars) + sum(len(tensor.components) for tensor in tensors) > MAX_PUSHED
+    table = f"layout(std430, binding = {len(tensors)}) readonly buffer Geometry {{"
+    sizes = ", ".join(f"local_size_{axis} = {n}" for axis, n in zip("xyz", local_size, strict=True))
+    lines = ["#version 450", f"// {name}", '#include "writer.glsl"', "", f"layout({sizes}) in;", ""]
+    for binding, tensor in enumerate(tensors):
+        macro = "WRITE_BUFFER" if tensor.is_written else "READ_BUFFER"
+        lines.append(f"{macro}({tensor}, {binding}, {glsl.storage_type(tensor.dtype)})")
+    lines += ["", "layout(push_constant) uniform Arguments {", *pushed]
+    lines += [*(["};", table] if has_table else []), *geometry, "};", "", "void main() {"]
+    lines.append("    uvec3 grid = uvec3(grid_x, grid_y, grid_z);")
+    lines.append("    if (any(greaterThanEqual(gl_GlobalInvocationID, grid))) return;")
+    return EmittedKernel(
+        name,
+        "\n".join([*lines, *body, "}", ""]),
+        tuple(
+            TensorParameter(t.name, t.dtype, t.shape, t.is_written, tuple(t.components))
+            for t in tensors
+        ),
+        tuple((key, tile.dtype) for key, tile in scalars.items()),
+        has_table,
+    )
