@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar, get_args
 
+from gc_backend.compiler import glsl
 from gc_backend.core import AccessWindow, Layout, TensorInfo, Window, as_int
 from gc_backend.kernels.base import Kernel
-from gc_backend.kernels.job import F32, Job, Operand, Scalars
+from gc_backend.kernels.job import F32, Hook, Job, Operand, Scalars
 from gc_backend.kernels.layers.arguments import as_choice
 from gc_backend.kernels.layers.base import UnaryKernel, sliding_accesses, sliding_valid_region
 from gc_backend.kernels.layers.sliding import VARIANTS, Slide, Sliding, schedule_sliding
@@ -62,9 +63,28 @@ class BatchNorm(PerChannel):
     def expression(
         self, names: Sequence[str], inputs: Layouts, outputs: Layouts, scalars: Scalars
     ) -> str:
+        arguments = [*names[:3], *self._affine(names), scalars.runtime(0)]
+        return f"op_batch_norm({', '.join(arguments)})"
+
+    def schedule(self, job: Job, plan: Plan) -> None:
+        if len(job.operands) <= plan.limits.bindings:
+            super().schedule(job, plan)
+            return
+        # Too many operands for this device: normalize into float32 first, then scale and shift.
+        layout = Layout.dense(job.shape, F32)
+        middle = Operand.of("normalized", plan.add_scratch(layout), layout, job.shape)
+        statistics, rest = job.prologue.inputs[:3], job.prologue.inputs[3:]
+        names = [operand.name for operand in job.prologue.inputs]
+        normalize = f"op_batch_norm({', '.join(names[:3])}, 1.0, 0.0, {glsl.scalar(0, F32)})"
+        scale = f"op_affine(normalized, {', '.join(self._affine(names))})"
+        first = job._replace(prologue=Hook(normalize, statistics), epilogue=Hook(outputs=(middle,)))
+        super().schedule(first, plan)
+        super().schedule(job._replace(prologue=Hook(scale, (middle, *rest))), plan)
+
+    def _affine(self, names: Sequence[str]) -> tuple[str, str]:
+        """The weight and the bias in GLSL, from the names of all inputs."""
         given = dict(zip(self.vectors, names[1:], strict=True))
-        affine = given.get("weight", "1.0"), given.get("bias", "0.0")
-        return f"op_batch_norm({', '.join([*names[:3], *affine, scalars.runtime(0)])})"
+        return given.get("weight", "1.0"), given.get("bias", "0.0")
 
 
 @dataclass(frozen=True)

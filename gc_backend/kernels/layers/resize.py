@@ -106,7 +106,8 @@ class Resize(Operation):
         return range(min(low, extent - 1), min(high + 1 + (self.mode == "bilinear"), extent))
 
     def _piece(self, job: Job, _: Tile) -> Piece:
-        arguments, read, sides = {}, [], sides_of(job)
+        arguments: dict[str, int] = {}
+        read, sides = [], sides_of(job)
         for axis, letter, name in ((-2, "Y", "ROW"), (-1, "X", "COLUMN")):
             extent, pitch = sides[axis]
             course = self._course(axis, extent)

@@ -169,7 +169,8 @@ def _window(sliding: Sliding) -> dict[str, int]:
 def _piece(sliding: Sliding, job: Job, whole: Sequence[Slide]) -> Piece:
     """Bind what a part of the job reads, and count rows and columns from its first window."""
     src, *weights = job.body.inputs
-    arguments, read, shift = {}, [], 0
+    arguments: dict[str, int] = {}
+    read, shift = [], 0
     for dim, name, side, slide in zip(
         (-2, -1), ("ROW", "COLUMN"), sliding.sides, sliding.slides, strict=True
     ):

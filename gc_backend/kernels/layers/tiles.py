@@ -50,18 +50,23 @@ def pin(operand: Operand, space: Shape, sides: Sequence[Side], parts: Sequence[r
     return _Pinned(*operand._replace(bounds=bounds))
 
 
+def _unpinned(operand: Operand) -> Operand:
+    return Operand(*operand._replace(bounds=None)) if isinstance(operand, _Pinned) else operand
+
+
 def planes_job(src: Layout, dst: Layout, dims: Sequence[int], code: str = "value") -> Job:
     """A job on the output's space whose body reads `src` anywhere along `dims`.
 
     `code` is the epilogue.
     """
     first = tuple([slice(1) if dim in dims else slice(None) for dim in range(src.ndim)])
+    source = Operand.of("src", 0, src.select(first), dst.shape)
     return Job(
         dst.shape,
         Hook("0.0"),
         Hook(code, outputs=(Operand.of("dst", 1, dst, dst.shape),)),
         plain_axes(range(dst.ndim)),
-        body=Hook(inputs=(Operand.of("src", 0, src.select(first), dst.shape),)),
+        body=Hook(inputs=(_Pinned(*source._replace(bounds=src.bounds)),)),
         context=tuple([size for dim in dims for size in (src.shape[dim], src.strides[dim])]),
     )
 
@@ -114,7 +119,7 @@ def add_tiles(
             )
         return dims if counts(part)[2] > limits.group_count[0] else ()
 
-    for part in split(job, limits, dict.fromkeys(dims, 1), overflow):
+    for part in split(job.map_operands(_unpinned), limits, dict.fromkeys(dims, 1), overflow):
         piece = prepare(part, fitted(part))
         down, across, groups = counts(part)
         arguments = {

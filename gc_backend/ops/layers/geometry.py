@@ -17,7 +17,6 @@ from gc_backend.core import (
     type_name,
 )
 from gc_backend.kernels.convert import Copy
-from gc_backend.kernels.launch import check_tensors
 from gc_backend.kernels.layers.arguments import Pair, as_pair
 from gc_backend.kernels.layers.movement import as_border, border_parts, check_border, replicates
 from gc_backend.kernels.layers.resize import resize
@@ -44,10 +43,11 @@ def concatenate(
     axis = normalize_axis("concatenate", axis, parts[0].ndim)
     joined = _joined([part.layout for part in parts], axis)
     if out is not None:
-        _Joined(joined.shape).check(
-            [joined], [check_instance("concatenate: out", out, Tensor).layout]
+        _check_like(joined, check_instance("concatenate: out", out, Tensor).layout)
+    if len(devices := {each.device for each in (*parts, parts[0] if out is None else out)}) > 1:
+        raise ValueError(
+            f"concatenate: tensors must be on one device, got {' and '.join(map(str, devices))}"
         )
-    check_tensors(_Joined(), parts if out is None else [*parts, out], parts[0].device)
     if out is not None and any(part.overlaps(out) for part in parts):
         return apply(Copy(), (concatenate(parts, axis),), out=out)
 
@@ -60,20 +60,22 @@ def concatenate(
     return result
 
 
-class _Joined(Copy):
-    """The copies of a concatenation, for checking their tensors under its name."""
-
-    @property
-    def name(self) -> str:
-        return "concatenate"
+def _check_like(joined: Layout, out: Layout) -> None:
+    _require_one_type([joined, out])
+    if out.shape != joined.shape:
+        raise ValueError(f"concatenate: the output must have shape {joined.shape}, got {out.shape}")
 
 
-def _joined(parts: Sequence[Layout], axis: int) -> Layout:
+def _require_one_type(parts: Sequence[Layout]) -> None:
     if len({part[3:] for part in parts}) > 1:
         types = " and ".join(dict.fromkeys(type_name(*part[3:]) for part in parts))
         raise TypeError(
             f"concatenate: tensors must have one type, got {types}; convert them with cast"
         )
+
+
+def _joined(parts: Sequence[Layout], axis: int) -> Layout:
+    _require_one_type(parts)
     if len({(part.ndim, part.shape[:axis], part.shape[axis + 1 :]) for part in parts}) > 1:
         shapes = " and ".join(dict.fromkeys(str(part.shape) for part in parts))
         raise ValueError(f"concatenate: shapes may differ only along axis {axis}, got {shapes}")
