@@ -78,29 +78,58 @@ void accumulate(Lines terms) {
     }
 }
 
+float plus(float a, float b) { return a + b; }
+
+#if SUBGROUPS > 1
+DECLARE_EXCHANGE(all_maxima)
+DECLARE_EXCHANGE(all_sums)
+#endif
+
+// Gives every lane its line's maximum, and the sum relative to that. `reference` stays.
 void merge_lanes() {
-    maxima = across_lanes(maxima, BY_MAXIMUM);
-    [[unroll]] for (uint line = 0u; line < LINES; ++line)
+    [[unroll]] for (uint line = 0u; line < LINES; ++line) {
+        ACROSS(TOGETHER, max, maxima.of[line])
         sums.of[line] *= weight(reference.of[line], maxima.of[line]);
-    sums = across_lanes(sums, BY_SUM);
+        ACROSS(TOGETHER, plus, sums.of[line])
+    }
+#if SUBGROUPS > 1
+    PUBLISH(all_maxima, maxima)
+    PUBLISH(all_sums, sums)
+    barrier();
+    [[unroll]] for (uint line = 0u; line < LINES; ++line) {
+        float maximum = -FLOAT_MAX, sum = 0.0;
+        FOR_COLLECTED(subgroup) maximum = max(maximum, EXCHANGED(all_maxima, line, subgroup));
+        ACROSS(COLLECTORS, max, maximum)
+        FOR_COLLECTED(subgroup)
+            sum += EXCHANGED(all_sums, line, subgroup) * weight(EXCHANGED(all_maxima, line, subgroup), maximum);
+        ACROSS(COLLECTORS, plus, sum)
+        maxima.of[line] = maximum;
+        sums.of[line] = sum;
+    }
+#endif
 }
 
-// `weighted` says that the values already are weights.
-void store_tile(uint tile, const bool weighted) {
+// What each line's values are multiplied by, or with LOG reduced by. `weighted` says that the
+// values already are weights, relative to `reference`.
+Lines normalizers(const bool weighted) {
     Lines by;
     [[unroll]] for (uint line = 0u; line < LINES; ++line) {
-        // A line of nothing but -inf has no softmax.
-        float sum = sums.of[line] == 0.0 ? NAN : sums.of[line];
-#if defined(SHIFT_ONLY) && defined(LOG)
-        by.of[line] = 0.0;
-#elif defined(SHIFT_ONLY)
-        by.of[line] = 1.0;
-#elif defined(LOG)
-        by.of[line] = op_log(sum);
+        // A line of nothing but -inf has no softmax, and some drivers take exp2(NaN) for +inf.
+        float sum = sums.of[line] > 0.0 && sums.of[line] <= FLOAT_MAX ? sums.of[line] : NAN;
+        sums.of[line] = sum;
+#ifdef SHIFT_ONLY
+        sum = is_nan(sum) ? sum : 1.0;
+#endif
+#ifdef LOG
+        by.of[line] = sum == 1.0 ? 0.0 : op_log(sum);
 #else
-        by.of[line] = 1.0 / sum;
+        by.of[line] = (weighted ? weight(reference.of[line], maxima.of[line]) : 1.0) / sum;
 #endif
     }
+    return by;
+}
+
+void store_tile(uint tile, Lines by, const bool weighted) {
     [[unroll]] for (uint depth = 0u; depth < DEPTH; ++depth) {
         Packet packet;
         [[unroll]] for (uint lane = 0u; lane < WIDTH; ++lane) {
@@ -113,28 +142,34 @@ void store_tile(uint tile, const bool weighted) {
             packet.lane[lane] = floatBitsToUint(result);
         }
         uint position = position_in(tile, depth);
-        if (line_exists && position < part_end) emit(place_at(position), packet);
+        if (WHOLE_TILES != 0 || position < part_end) emit(place_at(position), packet);
     }
 }
 
-void main() {
-    find_line();
-    maxima = reference = same_for_all(-FLOAT_MAX);
-    sums = lost = same_for_all(0.0);
+void measure_part() {
+    for (uint tile = part_begin; tile < part_end; tile += TILE) {
+        load_tile(tile);
+        maxima = raise_maxima(maxima);
+        follow_maxima();
+        accumulate(sum_weights(reference, false));
+    }
+}
 
-#ifdef RESIDENT
-#ifdef LOG
-    const bool weighted = false;
-#else
-    const bool weighted = true;
-#endif
-    load_tile(0u);
-    maxima = across_lanes(raise_maxima(maxima), BY_MAXIMUM);
-    sums = across_lanes(sum_weights(maxima, weighted), BY_SUM);
-    store_tile(0u, weighted);
-#else
+// Backwards, from the last tile, which is in registers, through those still in the cache.
+void finish_part(uint tile) {
+    Lines by = normalizers(false);
+    while (true) {
+        store_tile(tile, by, false);
+        if (tile == part_begin) break;
+        tile -= TILE;
+        load_tile(tile);
+    }
+}
+
+uint last_tile() { return part_begin + (part_end - part_begin - 1u) / TILE * TILE; }
 
 #ifdef APPLY
+void measure_parts() {
     for (uint part = line_lane; part < PART_COUNT; part += LANES) {
         Lines part_maxima, terms;
         GET_LINES(partial, 2u * part * PARTIAL_STRIDE, part_maxima)
@@ -146,33 +181,41 @@ void main() {
             terms.of[line] *= weight(part_maxima.of[line], reference.of[line]);
         accumulate(terms);
     }
-#else
-    for (uint tile = part_begin; tile < part_end; tile += TILE) {
-        load_tile(tile);
-        maxima = raise_maxima(maxima);
-        follow_maxima();
-        accumulate(sum_weights(reference, false));
-    }
+}
 #endif
-    merge_lanes();
 
-#if defined(SPLIT) && !defined(APPLY)
-    uint part = FIRST_PART + gl_WorkGroupID.y;
-    PUT_LINES(partial, 2u * part * PARTIAL_STRIDE, maxima)
-    PUT_LINES(partial, (2u * part + 1u) * PARTIAL_STRIDE, sums)
+void main() {
+    maxima = reference = same_for_all(-FLOAT_MAX);
+    sums = lost = same_for_all(0.0);
+#if defined(RESIDENT)
+#ifdef LOG
+    const bool weighted = false;
 #else
-    // Backwards: the last tile is still in registers, and those before it in the cache.
-    uint tile = part_begin + (part_end - part_begin - 1u) / TILE * TILE;
-#ifdef APPLY
-    load_tile(tile);
+    const bool weighted = true;
 #endif
-    while (true) {
-        store_tile(tile, false);
-        if (tile == part_begin) break;
-        tile -= TILE;
-        load_tile(tile);
-    }
-#endif
+    find_line(false);
+    load_tile(0u);
+    maxima = reference = raise_maxima(maxima);
+    sums = sum_weights(reference, weighted);
+    merge_lanes();
+    if (line_exists) store_tile(0u, normalizers(weighted), weighted);
+#elif defined(APPLY)
+    find_line(true);
+    load_tile(last_tile());
+    measure_parts();
+    merge_lanes();
+    if (line_exists) finish_part(last_tile());
+#elif defined(SPLIT)
+    find_line(false);
+    measure_part();
+    merge_lanes();
+    PUT_LINES(partial, 2u * (FIRST_PART + group.y) * PARTIAL_STRIDE, maxima)
+    PUT_LINES(partial, (2u * (FIRST_PART + group.y) + 1u) * PARTIAL_STRIDE, sums)
+#else
+    find_line(false);
+    measure_part();
+    merge_lanes();
+    if (line_exists) finish_part(last_tile());
 #endif
 
 #if defined(SHIFT_ONLY) && (defined(APPLY) || !defined(SPLIT))

@@ -28,10 +28,11 @@ void main() {
     Coordinates outer = unravel(origin(), gl_WorkGroupID.y, 0, Y);
 
     outer.at[Y] = min(top + fast, height - 1u);
-    [[unroll]] for (uint step = 0u; step < TILE; step += ROWS_AT_ONCE) {
-        uint column = slow + step;
-        square[column][fast] = prologue(Place(outer, min(left + column, width - 1u))).lane[0];
-    }
+    uint loaded[TILE / ROWS_AT_ONCE];
+    [[unroll]] for (uint step = 0u; step < TILE / ROWS_AT_ONCE; ++step)
+        loaded[step] = prologue(Place(outer, min(left + slow + step * ROWS_AT_ONCE, width - 1u))).lane[0];
+    [[unroll]] for (uint step = 0u; step < TILE / ROWS_AT_ONCE; ++step)
+        square[slow + step * ROWS_AT_ONCE][fast] = loaded[step];
     barrier();
     if (left + fast >= width) return;
     [[unroll]] for (uint step = 0u; step < TILE; step += ROWS_AT_ONCE) {

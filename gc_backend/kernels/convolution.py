@@ -16,8 +16,9 @@ from gc_backend.core import (
 )
 from gc_backend.kernels.base import Kernel
 from gc_backend.kernels.job import Hook, Job, Operand, Scalars
+from gc_backend.kernels.layers.depthwise import schedule_depthwise
 from gc_backend.kernels.operation import Layouts, Operation
-from gc_backend.kernels.plan import Plan
+from gc_backend.kernels.plan import Plan, Variant
 from gc_backend.kernels.product import Product
 from gc_backend.kernels.product_variants import VARIANTS as PRODUCT_VARIANTS
 from gc_backend.kernels.reduce import schedule_reduction
@@ -27,6 +28,22 @@ Pair: TypeAlias = int | Sequence[int]
 
 #: The dimensions of the space: group, output and input channel within it, tap, image and pixel.
 _G, _CO, _CI, _KH, _KW, _N, _OH, _OW = range(8)
+
+
+class _Depthwise:
+    """Filters that each see one channel share no inputs, so a matrix tile would gain nothing."""
+
+    def add(self, product: Product, plan: Plan) -> None:
+        top, left, height, width, _ = product.whole.context
+        schedule_depthwise(product.whole, plan, (top, left, height, width))
+
+
+_DEPTHWISE: Variant[Product, _Depthwise] = Variant(
+    "depthwise",
+    lambda product: product.whole.shape[_CO] < 16,
+    lambda product: _Depthwise(),
+    requires=lambda product: product.whole.shape[_CI] == 1,
+)
 
 
 @dataclass(frozen=True)
@@ -39,7 +56,7 @@ class Convolution(Operation):
     dilation: tuple[int, int]
     groups: int
 
-    variants = PRODUCT_VARIANTS
+    variants = (_DEPTHWISE, *PRODUCT_VARIANTS)
 
     @property
     def name(self) -> str:

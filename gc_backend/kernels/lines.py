@@ -181,13 +181,15 @@ def add_lines(
         "DEPTH": tiling.depth,
         **options,
     }
-    spanned = tiling.local_size if lines.columns else tiling.lanes
-    if tiling.lanes > 1 and spanned > limits.subgroup_size:
-        options["CROSS_SUBGROUP"] = 1
+    in_subgroup = limits.subgroup_size // (side_by_side if lines.columns else 1)
+    options["TOGETHER"] = max(1, min(tiling.lanes, in_subgroup))
     if part_length:
         grains[axis] = part_length
         options["SPLIT"] = 1
     whole = lines.packing()
+    tile = tiling.lanes * tiling.depth * lines.step
+    if whole.anchor is None and lines.length % tile == (part_length or 0) % tile == 0:
+        options["WHOLE_TILES"] = 1
     for piece in split(lines.job, limits, grains, overflow):
         # A piece keeps the whole's packets, so that its lines still fit their tiles.
         packing = whole._replace(anchor=whole.anchor and _lead_like(piece, whole.anchor))

@@ -26,6 +26,8 @@ class Product(NamedTuple):
     """A job whose space is (batch..., m, k..., n...), and whose prologue inputs are a and b."""
 
     job: Job
+    #: The job as its operation described it, before any dimensions were collapsed.
+    whole: Job
     limits: Limits
     k_rank: int
     n_rank: int
@@ -44,10 +46,10 @@ class Product(NamedTuple):
         k_groups, n_groups = [dims[m_dim + 1 : n_start]], [dims[n_start:]]
         if image is not None:
             k_groups, n_groups = ([[dim] for dim in group] for (group,) in (k_groups, n_groups))
-        job, ranks = job.arrange(*[batch] * bool(batch), rows, *k_groups, *n_groups)
+        collapsed, ranks = job.arrange(*[batch] * bool(batch), rows, *k_groups, *n_groups)
         n_rank = sum(ranks[-len(n_groups) :])
         k_rank = sum(ranks[-len(n_groups) - len(k_groups) : -len(n_groups)])
-        return cls(job, limits, k_rank, n_rank, image)
+        return cls(collapsed, job, limits, k_rank, n_rank, image)
 
     @property
     def m_dim(self) -> int:

@@ -17,9 +17,17 @@ from gc_backend.kernels.quantization import real_value, stored_value
 
 _LOWEST = {"f": "-INFINITY", "i": "int(0x80000000u)", "u": "0u"}
 
+#: Float32 adds up this many 16-bit integers exactly, and this many sums to within half a step.
+_EXACT_RUN = 512
 
-def schedule_reduction(job: Job, plan: Plan, *, maximum: bool = False) -> None:
-    """Add the dispatches that take the sum, or the maximum, over a job's reduced dimensions."""
+
+def schedule_reduction(
+    job: Job, plan: Plan, *, maximum: bool = False, longest_run: int | None = None
+) -> None:
+    """Add the dispatches that take the sum, or the maximum, over a job's reduced dimensions.
+
+    `longest_run` limits the terms in any one running sum, and so its rounding error.
+    """
     kept = [dim for dim in range(len(job.shape)) if dim not in job.reduced]
     if job.volume(job.reduced) == 0:
         zero = Hook(f"{glsl.arithmetic_type(job.value_dtype)}(0)")
@@ -32,16 +40,18 @@ def schedule_reduction(job: Job, plan: Plan, *, maximum: bool = False) -> None:
     job, (rank, _) = job.arrange(kept, job.in_memory_order(job.reduced, job.prologue.inputs[0]))
     job = job._replace(reduced=tuple(range(rank, len(job.shape))))
     if len(job.reduced) > 1:
-        _reduce_longest_first(job, plan, maximum)
+        _reduce_longest_first(job, plan, maximum, longest_run)
         return
 
     lines = Lines.of(job, plan.limits)
     tiling = plan.choose(VARIANTS, lines)
     options: dict[str, OptionValue] = {}
     if maximum:
-        options = {"REDUCTION": "BY_MAXIMUM", "IDENTITY": _LOWEST[job.value_dtype.kind]}
+        options = {"REDUCTION": "op_maximum", "IDENTITY": _LOWEST[job.value_dtype.kind]}
     # Parts of one element would reduce nothing, but their scratch tensor is compact, so it fits.
     length = tiling.part_length(lines)
+    if longest_run is not None:
+        length = min(length, longest_run * tiling.lanes * lines.step)
     if length >= lines.length:
         add_lines(plan, "reduce", lines, tiling, options)
         return
@@ -50,7 +60,8 @@ def schedule_reduction(job: Job, plan: Plan, *, maximum: bool = False) -> None:
         partial = partial_results(batch.job, batch.others, parts, _accumulator(job), plan)
         first = batch.job._replace(epilogue=Hook(), body=Hook(outputs=(partial,)))
         add_lines(plan, "reduce", batch._replace(job=first), tiling, options, length)
-        schedule_reduction(gather_parts(batch.job, partial, parts), plan, maximum=maximum)
+        rest = gather_parts(batch.job, partial, parts)
+        schedule_reduction(rest, plan, maximum=maximum, longest_run=longest_run)
 
 
 def gather_parts(job: Job, partial: Operand, parts: int) -> Job:
@@ -68,16 +79,16 @@ def _accumulator(job: Job) -> np.dtype[np.generic]:
     return np.dtype(f"{job.value_dtype.kind}4")
 
 
-def _reduce_longest_first(job: Job, plan: Plan, maximum: bool) -> None:
+def _reduce_longest_first(job: Job, plan: Plan, maximum: bool, longest_run: int | None) -> None:
     """Reduce dimensions that do not collapse into one, one at a time."""
     longest = max(job.reduced, key=job.shape.__getitem__)
     others = [dim for dim in range(len(job.shape)) if dim != longest]
     partial = partial_results(job, others, 1, _accumulator(job), plan)
     first = job._replace(epilogue=Hook(outputs=(partial._replace(name="dst"),)), reduced=(longest,))
-    schedule_reduction(first, plan, maximum=maximum)
+    schedule_reduction(first, plan, maximum=maximum, longest_run=longest_run)
     source = partial._replace(name="reduced")
     rest = job.narrow(longest, 0, 1)._replace(prologue=Hook(source.name, (source,)))
-    schedule_reduction(rest, plan, maximum=maximum)
+    schedule_reduction(rest, plan, maximum=maximum, longest_run=longest_run)
 
 
 @dataclass(frozen=True)
@@ -128,7 +139,9 @@ class Reduce(Operation):
         )
 
     def schedule(self, job: Job, plan: Plan) -> None:
-        schedule_reduction(job, plan, maximum=self.kind == "max")
+        fine_steps = self.kind == "mean" and any(each.dtype == np.int16 for each in job.operands)
+        longest_run = _EXACT_RUN if fine_steps else None
+        schedule_reduction(job, plan, maximum=self.kind == "max", longest_run=longest_run)
 
     def _kept(self, src: Layout) -> list[int]:
         return [dim for dim in range(src.ndim) if self.keepdims or dim not in self.axes]

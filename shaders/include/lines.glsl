@@ -4,17 +4,24 @@
 //   COLUMNS 1   the space is (axis, lines...), and a packet holds one element of WIDTH lines
 //   LANES       invocations that share a line, a power of two
 //   DEPTH       packets that an invocation loads at once; LANES * DEPTH packets make a tile
-//   CROSS_SUBGROUP   a line's invocations lie in several subgroups
+//   TOGETHER    how many of them lie in one subgroup
+//   WHOLE_TILES every tile lies inside its line
 //   SHIFTED     a binding whose rows start off vector boundaries: packets start at the one before
 //   SPLIT       workgroup y takes one part of each line; parts meet in the operand `partial`
 #ifndef LANES
 #define LANES 1
 #endif
-#if LANES > 1
+#ifndef TOGETHER
+#define TOGETHER 1
+#endif
+#if TOGETHER > 1
 #extension GL_KHR_shader_subgroup_shuffle : require
 #endif
 #ifndef COLUMNS
 #define COLUMNS 0
+#endif
+#ifndef WHOLE_TILES
+#define WHOLE_TILES 0
 #endif
 #ifndef DEPTH
 #define DEPTH 4
@@ -54,11 +61,14 @@ struct Lines {
 
 // This invocation's work. Positions count from `shift` elements before the start of the line.
 uint invocation, line_lane, shift, part_begin, part_end;
+uvec2 group;
 bool line_exists;
 Place line_start;
 
-void find_line() {
-#if LANES > 1
+// Going `backwards` starts with what the previous dispatch read last, which is still in the cache.
+void find_line(const bool backwards) {
+    group = backwards ? gl_NumWorkGroups.xy - 1u - gl_WorkGroupID.xy : gl_WorkGroupID.xy;
+#if TOGETHER > 1
     invocation = gl_SubgroupID * gl_SubgroupSize + gl_SubgroupInvocationID;
 #else
     invocation = gl_LocalInvocationID.x;
@@ -66,11 +76,11 @@ void find_line() {
     line_lane = invocation / LANE_SPACING % LANES;
     // Invocations without a line repeat the first, so that they can take part in reductions.
 #if COLUMNS
-    uint x = (gl_WorkGroupID.x * SIDE_BY_SIDE + invocation % SIDE_BY_SIDE) * WIDTH;
+    uint x = (group.x * SIDE_BY_SIDE + invocation % SIDE_BY_SIDE) * WIDTH;
     line_exists = x < inner_size();
     line_start = Place(origin(), line_exists ? x : 0u);
 #else
-    uint line = gl_WorkGroupID.x * SIDE_BY_SIDE + invocation / LANES;
+    uint line = group.x * SIDE_BY_SIDE + invocation / LANES;
     line_exists = line < volume(0, AXIS);
     line_start = Place(unravel(origin(), line_exists ? line : 0u, 0, AXIS), 0u);
 #endif
@@ -82,8 +92,8 @@ void find_line() {
     part_begin = 0u;
     part_end = extent(AXIS) + shift;
 #ifdef SPLIT
-    part_begin = gl_WorkGroupID.y * PART_LENGTH;
-    if (gl_WorkGroupID.y + 1u < gl_NumWorkGroups.y) part_end = part_begin + PART_LENGTH;
+    part_begin = group.y * PART_LENGTH;
+    if (group.y + 1u < gl_NumWorkGroups.y) part_end = part_begin + PART_LENGTH;
 #endif
 }
 
@@ -102,7 +112,7 @@ Place place_at(uint position) {
 // The prologue's values at a position, and `missing` beyond the line. It has no branch, so that
 // the loads of a tile are in flight together.
 Packet load_values(uint position, Value missing) {
-    bool exists = position < part_end;
+    bool exists = WHOLE_TILES != 0 || position < part_end;
     Place place = place_at(exists ? position : part_begin);
     Packet values = prologue(place);
     [[unroll]] for (uint lane = 0u; lane < WIDTH; ++lane) {
@@ -118,46 +128,27 @@ Lines same_for_all(Value value) {
     return lines;
 }
 
-const bool BY_SUM = false, BY_MAXIMUM = true;
-
-Value combine(Value a, Value b, const bool how) { return how == BY_SUM ? a + b : op_maximum(a, b); }
-
-#if LANES > 1
-Value within_subgroup(Value value, const bool how) {
-    [[unroll]] for (uint bit = 0u; bit < uint(findMSB(LANES)); ++bit) {
-        uint distance = LANE_SPACING << bit;
-        if (distance < gl_SubgroupSize) value = combine(value, subgroupShuffleXor(value, distance), how);
-    }
-    return value;
-}
+// Combines `value` among `count` neighbouring lanes of a line, which lie in one subgroup.
+#if TOGETHER > 1
+#define ACROSS(count, combine, value) \
+    [[unroll]] for (int bit = 0; bit < 7; ++bit) \
+        if (1 << bit < (count)) value = combine(value, subgroupShuffleXor(value, LANE_SPACING << bit));
+#else
+#define ACROSS(count, combine, value)
 #endif
 
-#ifdef CROSS_SUBGROUP
-shared Value exchange[LINES][LOCAL_SIZE_X];
-#endif
-
-// Gives each invocation of a line the combination of all their values.
-Lines across_lanes(Lines values, const bool how) {
-#if LANES > 1
-    [[unroll]] for (uint line = 0u; line < LINES; ++line)
-        values.of[line] = within_subgroup(values.of[line], how);
-#endif
-#ifdef CROSS_SUBGROUP
-    // Each subgroup's result is read once by every subgroup, spread over its lanes.
-    uint together = max(gl_SubgroupSize / LANE_SPACING, 1u), subgroups = LANES / together;
-    uint first = invocation - line_lane * LANE_SPACING, mine = line_lane % together;
-    barrier();
-    [[unroll]] for (uint line = 0u; line < LINES; ++line) exchange[line][invocation] = values.of[line];
-    barrier();
-    [[unroll]] for (uint line = 0u; line < LINES; ++line) {
-        Value total = how == BY_SUM ? Value(0) : values.of[line];
-        for (uint other = mine; other < subgroups; other += together)
-            total = combine(total, exchange[line][first + (other * together + mine) * LANE_SPACING], how);
-        values.of[line] = within_subgroup(total, how);
-    }
-#endif
-    return values;
-}
+// A line's subgroups meet once, in shared memory. Each publishes its results and waits at a
+// barrier. Then, in every subgroup, COLLECTORS lanes share out the reading of all the results.
+#define SUBGROUPS (LANES / TOGETHER)
+#define COLLECTORS min(SUBGROUPS, TOGETHER)
+#define DECLARE_EXCHANGE(name) shared Value name[LINES][SUBGROUPS][SIDE_BY_SIDE];
+#define EXCHANGED(name, line, subgroup) name[line][subgroup][COLUMNS != 0 ? invocation % SIDE_BY_SIDE : invocation / LANES]
+#define PUBLISH(name, lines) \
+    if (line_lane % TOGETHER == 0u) \
+        [[unroll]] for (uint line = 0u; line < LINES; ++line) \
+            EXCHANGED(name, line, line_lane / TOGETHER) = lines.of[line];
+#define FOR_COLLECTED(subgroup) \
+    for (uint turn = 0u, subgroup = line_lane % COLLECTORS; turn < SUBGROUPS / COLLECTORS; ++turn, subgroup += COLLECTORS)
 
 // Reads or writes one value a line in a body operand, `distance` elements further on.
 #define GET_LINES(name, distance, lines) \
