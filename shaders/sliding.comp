@@ -38,7 +38,8 @@ float combine(float a, float b) { return a + b; }
 
 Total term(uint bits, bool exists) {
     Total value = as_total(bits);
-    return exists ? (COMBINE == SQUARES ? value * value : value) : NOTHING;
+    if (COMBINE == SQUARES) value *= value;
+    return exists ? value : NOTHING;
 }
 
 #if COMBINE == WEIGHTED
@@ -92,10 +93,11 @@ Line load_line(uint start, uint left, bool row_is_there) {
         int base = chunk * CHUNK - PHASE;
         int first = max(base, 0), last = min(base + CHUNK, PATCH_WIDTH) - 1;
         bool exists = all(bvec2(row_is_there, columns_exist(left, first, last)));
+        uint index = start + (first == last ? first : base) * COLUMN_PITCH;
         if (first == last) {
-            line.at[first] = term(src_get(exists ? start + first * COLUMN_PITCH : 0u), exists);
+            line.at[first] = term(src_get(exists ? index : 0u), exists);
         } else {
-            uvec4 words = load_chunk(exists ? start + base : 0u);
+            uvec4 words = load_chunk(exists ? index : 0u);
             [[unroll]] for (int lane = 0; lane < CHUNK; ++lane) {
                 int column = base + lane;
                 uint bit = lane * 8u * ELEMENT_BYTES;
@@ -161,7 +163,8 @@ void compute(Place tile, uint top, uint left, uint corner) {
         for (uint tap_x = 0u; tap_x < TAPS_X; ++tap_x) {
             uint column = tap_x * DILATION_X;
             bool exists = row_is_there && left + column - FIRST_COLUMN < END_COLUMN - FIRST_COLUMN;
-            Total value = term(src_get(exists ? corner + row * ROW_PITCH + column * COLUMN_PITCH : 0u), exists);
+            uint index = corner + row * ROW_PITCH + column * COLUMN_PITCH;
+            Total value = term(src_get(exists ? index : 0u), exists);
 #if COMBINE == WEIGHTED
             value *= weight_at(tile, tap_y, tap_x);
 #endif
