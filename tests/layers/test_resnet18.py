@@ -11,7 +11,7 @@ from examples import resnet18
 from tests.layers import references
 
 
-def random_weights(rng, widths=(8, 16, 16, 16), classes=10):
+def random_weights(rng, widths=(8, 8, 8, 8), classes=10):
     weights = {"fc.weight": rng.normal(size=(classes, widths[-1])), "fc.bias": rng.random(classes)}
 
     def unit(conv, norm, *shape):
