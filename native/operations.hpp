@@ -35,7 +35,7 @@ struct OpDispatch : Operation {
     vk::DescriptorSet set;
     std::vector<uint32_t> constants;
     kp::Workgroup groups;
-    bool barrier = false;
+    bool barrier = false, rebind = true;
     vk::QueryPool timestamps;
     uint32_t query = 0;
 
@@ -46,7 +46,7 @@ struct OpDispatch : Operation {
                 vk::MemoryBarrier(Access::eShaderWrite, Access::eShaderRead | Access::eShaderWrite),
                 {}, {});
         const auto layout = *pipeline->mPipelineLayout;
-        commands.bindPipeline(vk::PipelineBindPoint::eCompute, *pipeline->mPipeline);
+        if (rebind) commands.bindPipeline(vk::PipelineBindPoint::eCompute, *pipeline->mPipeline);
         commands.bindDescriptorSets(vk::PipelineBindPoint::eCompute, layout, 0, set, {});
         if (!constants.empty())
             commands.pushConstants<uint32_t>(layout, vk::ShaderStageFlagBits::eCompute, 0,

@@ -16,6 +16,7 @@ struct Batch : OnDevice, kp::Sequence {
     using kp::Sequence::mOperations;
     vk::UniqueDescriptorPool descriptorPool;
     vk::UniqueQueryPool timestamps;
+    const Pipeline* bound = nullptr;
     uint64_t serial = 0, bytes = 0;
     uint32_t descriptors = 0, queries = 0;
 
@@ -159,6 +160,7 @@ class Stream {
             op->timestamps = *batch.timestamps;
             op->query = std::exchange(batch.queries, batch.queries + 2);
         }
+        op->rebind = std::exchange(batch.bound, op->pipeline.get()) != op->pipeline.get();
         batch.record(op);
         epoch += op->barrier;
         barriers += op->barrier;
@@ -194,6 +196,7 @@ class Stream {
             }
             batch->clear();
             device->handle->resetDescriptorPool(*batch->descriptorPool);
+            batch->bound = nullptr;
             batch->bytes = batch->descriptors = batch->queries = 0;
             if (spare.size() <= maxInFlight) spare.push_back(std::move(batch));
         }

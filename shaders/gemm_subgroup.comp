@@ -10,6 +10,10 @@
 
 layout(local_size_x = LOCAL_SIZE_X) in;
 
+#ifndef SIDES
+#define SIDES 1
+#endif
+uint side = 0u;
 #define CELL_1 float16_t
 #define CELL_8 uvec4
 #define TO_CELL_1(fetched) float16_t(uintBitsToFloat(fetched.x))
@@ -18,9 +22,10 @@ layout(local_size_x = LOCAL_SIZE_X) in;
 // A slice keeps the direction that it was fetched in, with 16 bytes of padding against bank conflicts.
 #define DEFINE_SLICE_(x, TILE, RUN, ALONG_K) \
     const uint x##_pitch = ((ALONG_K != 0 ? TILE_K : TILE) + 8u) / RUN; \
-    shared CELL_##RUN x##_slice[(ALONG_K != 0 ? TILE : TILE_K) * x##_pitch]; \
+    const uint x##_cells = (ALONG_K != 0 ? TILE : TILE_K) * x##_pitch; \
+    shared CELL_##RUN x##_slice[SIDES * x##_cells]; \
     uint x##_cell(uint line, uint k) { \
-        return ALONG_K != 0 ? line * x##_pitch + k / RUN : k * x##_pitch + line / RUN; \
+        return side * x##_cells + (ALONG_K != 0 ? line * x##_pitch + k / RUN : k * x##_pitch + line / RUN); \
     } \
     void x##_stash() { \
         FOR_FETCHED(x) x##_slice[x##_cell(x##_line_at(i), x##_depth_at(j))] = TO_CELL_##RUN(x##_fetched[i][j]); \
@@ -48,16 +53,15 @@ void main() {
 
     a_begin();
     b_begin();
-    a_fetch(0u);
-    b_fetch(0u);
-    for (uint slice = 0u; slice < k_size; slice += TILE_K) {
-        barrier();
+    fetch_slice(0u);
+    // The fetch goes ahead of a barrier, and the loop stays rolled: otherwise compilers move the
+    // loads down to their use, where nothing hides their latency.
+    [[dont_unroll]] for (uint slice = 0u; slice < k_size; slice += TILE_K) {
+        if (SIDES == 1) barrier(); else side ^= 1u;
         a_stash();
         b_stash();
+        fetch_slice(slice + TILE_K);
         barrier();
-        uint next = slice + TILE_K < k_size ? slice + TILE_K : slice;
-        a_fetch(next);
-        b_fetch(next);
         [[unroll]] for (uint k = 0u; k < TILE_K; k += MATRIX_K) {
             coopmat<float16_t, gl_ScopeSubgroup, MATRIX_K, MATRIX_N, gl_MatrixUseB> columns[ACROSS];
             [[unroll]] for (uint j = 0u; j < ACROSS; ++j)

@@ -9,6 +9,15 @@
 #define THREAD_N 8
 #define WIDTH 4
 #endif
+#ifndef PAD
+#define PAD 1
+#endif
+#ifndef PIPE
+#define PIPE 1
+#endif
+#ifndef ORDER
+#define ORDER 0
+#endif
 #define LOCAL_SIZE_X (TILE_M * TILE_N / (THREAD_M * THREAD_N))
 #include "gemm_fetch.glsl"
 
@@ -16,7 +25,7 @@ layout(local_size_x = LOCAL_SIZE_X) in;
 
 // Both slices are stored k-major. The extra vector spreads transposing stores over the banks.
 #define DEFINE_SLICE(x, TILE, RUN, ALONG_K) \
-    shared vec4 x##_slice[2][TILE_K][TILE / 4 + 1]; \
+    shared vec4 x##_slice[2][TILE_K][TILE / 4 + ALONG_K * PAD]; \
     void x##_stash(uint side) { \
         FOR_FETCHED(x) { \
             uint line = x##_line_at(i), k = x##_depth_at(j); \
@@ -37,44 +46,59 @@ DEFINE_SLICE(b, TILE_N, B_RUN, B_ALONG_K)
 // Invocations form squads of 4 x 8, whose reads of shared memory are then few and adjacent.
 const uint SQUAD_M = 4u, SQUAD_N = 8u, SQUADS_ACROSS = TILE_N / (SQUAD_N * THREAD_N);
 
+vec4 left[2][THREAD_M / 4], right[2][THREAD_N / 4];
+uint row_block, column_block;
+
+void read_step(uint side, uint k) {
+    [[unroll]] for (uint block = 0u; block < THREAD_M / 4; ++block)
+        left[k % 2u][block] = a_slice[side][k][row_block + block * SQUAD_M];
+    [[unroll]] for (uint block = 0u; block < THREAD_N / 4; ++block)
+        right[k % 2u][block] = b_slice[side][k][column_block + block * SQUAD_N];
+}
+
 void main() {
     find_tile();
     uint squad = gl_LocalInvocationID.x / 32u, member = gl_LocalInvocationID.x % 32u;
-    uint row_block = squad / SQUADS_ACROSS * THREAD_M + member / 2u % SQUAD_M;
-    uint column_block = squad % SQUADS_ACROSS * (2u * THREAD_N) + member / 8u * 2u + member % 2u;
+    row_block = squad / SQUADS_ACROSS * THREAD_M + member / 2u % SQUAD_M;
+    column_block = squad % SQUADS_ACROSS * (2u * THREAD_N) + member / 8u * 2u + member % 2u;
 
-    vec4 sums[THREAD_M][THREAD_N / 4];
+    float sums[THREAD_M][THREAD_N];
     [[unroll]] for (uint row = 0u; row < THREAD_M; ++row)
-        [[unroll]] for (uint block = 0u; block < THREAD_N / 4; ++block) sums[row][block] = vec4(0.0);
+        [[unroll]] for (uint column = 0u; column < THREAD_N; ++column) sums[row][column] = 0.0;
 
     a_begin();
     b_begin();
-    a_fetch(0u);
-    b_fetch(0u);
+    fetch_slice(0u);
     uint side = 0u;
-    for (uint slice = 0u; slice < k_size; slice += TILE_K) {
-        a_stash(side);
-        b_stash(side);
-        barrier();
-        // The last round fetches its own slice again, which is cheaper than a branch.
-        uint next = slice + TILE_K < k_size ? slice + TILE_K : slice;
-        a_fetch(next);
-        b_fetch(next);
+    a_stash(side);
+    b_stash(side);
+    if (PIPE == 2) fetch_slice(TILE_K);
+    barrier();
+    read_step(side, 0u);
+    [[dont_unroll]] for (uint slice = 0u; slice < k_size; slice += TILE_K) {
+        if (PIPE == 1) fetch_slice(slice + TILE_K);
         [[unroll]] for (uint k = 0u; k < TILE_K; ++k) {
-            vec4 left[THREAD_M / 4], right[THREAD_N / 4];
-            [[unroll]] for (uint block = 0u; block < THREAD_M / 4; ++block)
-                left[block] = a_slice[side][k][row_block + block * SQUAD_M];
-            [[unroll]] for (uint block = 0u; block < THREAD_N / 4; ++block)
-                right[block] = b_slice[side][k][column_block + block * SQUAD_N];
-            [[unroll]] for (uint row = 0u; row < THREAD_M; ++row)
-                [[unroll]] for (uint block = 0u; block < THREAD_N / 4; ++block)
-                    sums[row][block] = fma(vec4(left[row / 4u][row % 4u]), right[block], sums[row][block]);
+            if (k == TILE_K - 1) {
+                side ^= 1u;
+                a_stash(side);
+                b_stash(side);
+                if (PIPE == 2) fetch_slice(slice + 2u * TILE_K);
+                barrier();
+            }
+            read_step(side, (k + 1u) % TILE_K);
+            const uint SLOW = (ORDER & 1) != 0 ? THREAD_N : THREAD_M, FAST = THREAD_M * THREAD_N / SLOW;
+            [[unroll]] for (uint slow = 0u; slow < SLOW; ++slow)
+                [[unroll]] for (uint each = 0u; each < FAST; ++each) {
+                    uint fast = (ORDER & 2) != 0 && slow % 2u == 1u ? FAST - 1u - each : each;
+                    uint row = (ORDER & 1) != 0 ? fast : slow, column = (ORDER & 1) != 0 ? slow : fast;
+                    sums[row][column] = fma(left[k % 2u][row / 4u][row % 4u], right[k % 2u][column / 4u][column % 4u], sums[row][column]);
+                }
         }
-        side ^= 1u;
     }
 
     [[unroll]] for (uint row = 0u; row < THREAD_M; ++row)
         [[unroll]] for (uint block = 0u; block < THREAD_N / 4; ++block)
             emit_sums(first_row + (row_block + row / 4u * SQUAD_M) * 4u + row % 4u,
-                      first_column + (column_block + block * SQUAD_N) * 4u, sums[row][block]);
+                      first_column + (column_block + block * SQUAD_N) * 4u,
+                      vec4(sums[row][4u * block], sums[row][4u * block + 1u], sums[row][4u * block + 2u], sums[row][4u * block + 3u]));
 }

@@ -5,6 +5,7 @@
 //
 //   A_ALONG_K, B_ALONG_K   the operand is contiguous along k
 //   STORE_AS               the result is such a matrix too, of this type, and is stored whole
+//   WHOLE_TILES            every tile and every round of k lies inside the operands
 //   PLAIN                  the epilogue changes nothing
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_NV_cooperative_matrix2 : require
@@ -18,6 +19,9 @@ layout(local_size_x = LOCAL_SIZE_X) in;
 BUFFER_VIEW(a_halves, a_slot, restrict readonly, float16_t)
 BUFFER_VIEW(b_halves, b_slot, restrict readonly, float16_t)
 
+#ifndef ROLL
+#define ROLL
+#endif
 #define Matrix(type, rows, columns, use) coopmat<type, gl_ScopeWorkgroup, rows, columns, use>
 #define Sums Matrix(float, TILE_M, TILE_N, gl_MatrixUseAccumulator)
 
@@ -83,12 +87,17 @@ void main() {
     Sums sums = Sums(0.0);
     uint k = 0u;
     // Slices that lie wholly inside both operands need no clamping.
-    if (top + TILE_M <= m_size && left + TILE_N <= n_size) {
-        for (uint rounds = k_size / (UNROLL * TILE_K); rounds > 0u; --rounds)
+    if (WHOLE_TILES != 0 || top + TILE_M <= m_size && left + TILE_N <= n_size) {
+        ROLL for (uint rounds = k_size / (UNROLL * TILE_K); rounds > 0u; --rounds)
             [[unroll]] for (uint step = 0u; step < UNROLL; ++step)
                 MULTIPLY_SLICE(gl_CooperativeMatrixClampModeUndefinedNV)
     }
+#if WHOLE_TILES
+#define STORE_MODE gl_CooperativeMatrixClampModeUndefinedNV
+#else
+#define STORE_MODE gl_CooperativeMatrixClampModeConstantNV
     [[dont_unroll]] while (k < k_size) MULTIPLY_SLICE(gl_CooperativeMatrixClampModeConstantNV)
+#endif
 
 #if !defined(PLAIN) || !defined(STORE_AS)
     coopMatPerElementNV(sums, sums, finish);
@@ -97,7 +106,7 @@ void main() {
     uint start = ALIGNED(offset_of(result_slot) + distance_in(result_slot, batch));
     coopMatStoreTensorNV(
         Matrix(STORE_AS, TILE_M, TILE_N, gl_MatrixUseAccumulator)(sums), result_elements, start,
-        sliceTensorLayoutNV(PLANE(gl_CooperativeMatrixClampModeConstantNV, m_size, n_size, stride_of(result_slot, M_DIM)),
+        sliceTensorLayoutNV(PLANE(STORE_MODE, m_size, n_size, stride_of(result_slot, M_DIM)),
                             top, TILE_M, left, TILE_N));
 #endif
 }

@@ -34,6 +34,8 @@ class Shader:
         self._source = flattened
         self._options = dict(options or {})
         self._defines = define_lines(self._options)
+        if "EXACT_FLOAT16" in self._options:  # See shaders/include/types.glsl.
+            vulkan = max(vulkan, (1, 2))
         self._vulkan = VULKAN_VERSIONS[VULKAN_VERSIONS.index(vulkan)]
         self._content = (flattened.digest, self._defines, self._vulkan)
 

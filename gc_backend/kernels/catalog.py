@@ -15,7 +15,10 @@ from gc_backend.kernels import elementwise
 from gc_backend.kernels.convert import Copy
 from gc_backend.kernels.elementwise import Elementwise
 from gc_backend.kernels.job import F16, F32
+from gc_backend.kernels.gemm import Gemm
+from gc_backend.kernels.convolution import convolution
 from gc_backend.kernels.launch import plan_operation
+from gc_backend.kernels.layers.catalog import cases as layer_cases
 from gc_backend.kernels.matrix_addition import MatrixAddition
 from gc_backend.kernels.operation import Operation
 from gc_backend.kernels.reduce import Reduce
@@ -39,6 +42,10 @@ _GPU = dataclasses.replace(
     shared_bytes=49152,
     subgroup_size=32,
     exact_float16=True,
+    compute_units=132,
+    buffer_range=2**32 - 1,
+    subgroup_matrices=((16, 16, 16, 0),),
+    workgroup_matrices=((32, 16, 16, 128), (32, 32, 16, 256)),
 )
 DEVICES = {"gpu": _GPU, "cpu": _CPU}
 
@@ -70,6 +77,11 @@ def _cases() -> Iterator[_Case]:
     yield Reduce("sum", (1,)), (Layout.dense((1024, 4096), F32),)
     quantized = Layout.dense((2**22,), np.dtype(np.uint8), Quantization(1.0))
     yield add, (quantized, quantized)
+    yield Gemm(), (Layout.dense((2048, 2048), F32),) * 2
+    yield Gemm(), (Layout.dense((2048, 2048), F16),) * 2
+    images, filters = (Layout.dense(shape, F32) for shape in ((8, 64, 56, 56), (64, 64, 3, 3)))
+    yield convolution(1, 1, 1, 1, None), (images, filters)
+    yield from layer_cases()
 
 
 def shaders() -> dict[str, Shader]:
@@ -91,16 +103,15 @@ def shaders() -> dict[str, Shader]:
             found.setdefault(dispatch.shader, f"{stem}-{taken}")
         return {plan.variants[0]}
 
-    chosen: dict[int, set[str]] = {}
+    # Tables share rows, as those of GEMM and convolution do.
+    chosen: set[int] = set()
     for operation, inputs in _cases():
         for device in DEVICES:
-            chosen.setdefault(id(operation.variants), set()).update(
-                add(device, operation, inputs, None)
-            )
+            used = add(device, operation, inputs, None)
+            chosen.update(id(row) for row in operation.variants if row.name in used)
     # Rows that no typical case chooses are built for the first case that they can run.
     for operation, inputs in _cases():
-        done = chosen[id(operation.variants)]
-        for variant in operation.variants:
-            if variant.name not in done:
-                done.update(add("gpu", operation, inputs, variant.name))
+        for row in operation.variants:
+            if id(row) not in chosen and add("gpu", operation, inputs, row.name):
+                chosen.add(id(row))
     return {name: shader for shader, name in found.items()}

@@ -1,11 +1,14 @@
 """The variant table that softmax and the reductions share."""
 
+import math
+
 from gc_backend.core import ceil_div
+from gc_backend.kernels.access import widest_packet
 from gc_backend.kernels.lines import Lines, Tiling
 from gc_backend.kernels.plan import Variant, always
 
-#: The values that an invocation likes to hold, and the most it may.
-_VALUES, _MAX_VALUES = 32, 40
+#: The values that an invocation likes to hold, and the most it may of rows and of columns.
+_VALUES, _MAX_VALUES, _MAX_COLUMN_VALUES = 32, 40, 64
 
 #: The invocations that keep a large GPU busy, and the workgroups that keep a CPU's cores busy.
 _GPU_INVOCATIONS, _CPU_GROUPS = 2**17, 16
@@ -22,7 +25,7 @@ def _largest_group(lines: Lines, at_most: int = 1024) -> int:
 
 
 def _depth_for(lines: Lines, values: int) -> int:
-    return max(1, values // lines.packing().width)
+    return max(1, values // lines.packing.width)
 
 
 def _parts_to_fill(lines: Lines, tiling: Tiling, groups: int) -> int:
@@ -44,23 +47,29 @@ def _shuffles_columns(lines: Lines) -> bool:
 
 
 def _fits(lines: Lines, lanes: int) -> bool:
-    return lines.packets <= lanes * _depth_for(lines, _MAX_VALUES)
+    values = _MAX_COLUMN_VALUES if lines.columns else _MAX_VALUES
+    return lines.packets <= lanes * _depth_for(lines, values)
 
 
 def _are_few(lines: Lines) -> bool:
     """Whether whole lines are too few to fill a GPU, and long enough to repay a second dispatch."""
     if lines.columns:
-        return lines.abreast * 64 < _GPU_INVOCATIONS and lines.length > 1024
-    return lines.total < 96 and lines.packets > 4096
+        return _split_columns(lines).parts > 1 and lines.length * lines.total > 2**18
+    return lines.total < lines.limits.compute_units and lines.packets > 4096
 
 
 def _resident_rows(lines: Lines, most_lanes: int) -> Tiling:
-    depth = 2 if lines.packets <= 128 else _depth_for(lines, _VALUES // 2)
-    lanes = min(_power_of_two_from(ceil_div(lines.packets, depth)), 256)
+    """Short rows take a lane for every few packets. Longer ones take as few lanes as hold them."""
+    job, packets = lines.job, lines.packets
+    each = 2 if lines.packing.width == widest_packet(job) else 3.3
+    lanes = _power_of_two_from(packets if packets <= 4 else math.ceil(packets / each))
+    if job.outputs[0].strides[-1] == 0:  # A reduction stores nothing that needs coalescing.
+        lanes = max(lanes // 2, min(lanes, 2))
+    lanes = min(lanes, 32 if lines.total >= 1024 else 256)
     while not _fits(lines, lanes):
         lanes *= 2
     lanes = min(lanes, most_lanes)
-    return Tiling(max(lanes, 128), lanes, ceil_div(lines.packets, lanes))
+    return Tiling(max(lanes, 128), lanes, ceil_div(packets, lanes))
 
 
 def _online_rows(lines: Lines) -> Tiling:
@@ -75,26 +84,26 @@ def _split_rows(lines: Lines) -> Tiling:
     return tiling._replace(parts=_parts_to_fill(lines, tiling, 2 * _GPU_INVOCATIONS // lanes))
 
 
-def _column_group(lines: Lines, lanes: int, largest: int) -> tuple[int, int]:
-    """The local size, and at most `lanes` lanes, leaving enough lines abreast to coalesce."""
-    segment = 32 // lines.packing().width
-    abreast = min(segment, _power_of_two_from(lines.abreast))
-    lanes = min(lanes, _largest_group(lines, largest) // abreast)
+def _column_group(lines: Lines, lanes: int, abreast: int, largest: int) -> tuple[int, int]:
+    """The local size, and at most `lanes` lanes, leaving so many packets abreast to coalesce."""
+    abreast = min(abreast, _power_of_two_from(lines.abreast))
+    fitting = min(largest, lines.limits.shared_bytes // (8 * lines.packing.width))
+    lanes = max(1, min(lanes, _largest_group(lines, fitting) // abreast))
     return max(lanes * abreast, 128), lanes
 
 
 def _resident_columns(lines: Lines) -> Tiling:
-    lanes = _power_of_two_from(ceil_div(lines.length, _depth_for(lines, _VALUES)))
-    local_size, lanes = _column_group(lines, lanes, 1024)
+    lanes = _power_of_two_from(ceil_div(lines.length, _depth_for(lines, _MAX_COLUMN_VALUES)))
+    local_size, lanes = _column_group(lines, lanes, 32 // lines.packing.width, 512)
     return Tiling(local_size, lanes, ceil_div(lines.length, lanes))
 
 
 def _online_columns(lines: Lines) -> Tiling:
-    return Tiling(*_column_group(lines, 1024, 512), _depth_for(lines, _VALUES))
+    return Tiling(*_column_group(lines, 256, 32, 256), min(16, _depth_for(lines, _VALUES)))
 
 
 def _split_columns(lines: Lines) -> Tiling:
-    tiling = Tiling(*_column_group(lines, 1024, 256), _depth_for(lines, _VALUES // 2))
+    tiling = _online_columns(lines)
     groups = 2 * _GPU_INVOCATIONS // tiling.local_size
     return tiling._replace(parts=_parts_to_fill(lines, tiling, groups))
 
@@ -110,7 +119,7 @@ def _barrier_free(lines: Lines, lanes: int) -> Tiling:
 VARIANTS: tuple[Variant[Lines, Tiling], ...] = (
     Variant(
         "subgroup_rows",
-        lambda lines: _is_gpu(lines) and lines.packets <= 4 * lines.limits.subgroup_size,
+        lambda lines: _is_gpu(lines) and lines.packets <= 2 * lines.limits.subgroup_size,
         lambda lines: _resident_rows(lines, lines.limits.subgroup_size),
         requires=lambda lines: _shuffles_rows(lines) and _fits(lines, lines.limits.subgroup_size),
     ),

@@ -15,12 +15,6 @@ from gc_backend.kernels.splitter import LOOP_BUDGET, longest_uncut, split
 
 _MAX_SCRATCH_BYTES = 2**24
 
-#: Each line of a packet of columns has its own running results, so they are kept narrow.
-_MAX_COLUMN_WIDTH = 4
-
-#: Shifting wastes up to a packet a row, so it pays only for rows of this many.
-_MIN_SHIFTED_PACKETS = 8
-
 
 class Lines(NamedTuple):
     """A job with one reduced dimension: the last for rows, the first for columns."""
@@ -28,17 +22,22 @@ class Lines(NamedTuple):
     job: Job
     limits: Limits
     columns: bool
+    packing: Packing
 
     @classmethod
-    def of(cls, job: Job, limits: Limits) -> "Lines":
-        """Arrange a job so that packets run along its largest input's memory."""
+    def of(cls, job: Job, limits: Limits, column_width: int = 4) -> "Lines":
+        """Arrange a job so that packets run along its largest input's memory.
+
+        Each line of a packet of columns has its own running results, which limits its width.
+        """
         (axis,) = job.reduced
         lead = _lead(job)
         others = job.in_memory_order([d for d in range(len(job.shape)) if d != axis], lead)
         steps = [abs(lead.strides[dim]) for dim in others if lead.strides[dim]]
         columns = bool(steps) and (steps[-1] < abs(lead.strides[axis]) or job.shape[axis] == 1)
         arranged, _ = job.arrange([axis], others) if columns else job.arrange(others, [axis])
-        return cls(arranged, limits, columns)
+        widest = min(widest_packet(job), column_width) if columns else widest_packet(job)
+        return cls(arranged, limits, columns, _packing(arranged, limits, columns, widest))
 
     @property
     def axis(self) -> int:
@@ -58,36 +57,38 @@ class Lines(NamedTuple):
         """The number of lines."""
         return self.job.volume(self.others)
 
-    def packing(self) -> Packing:
-        """The widest packets that load the largest input as vectors; else single elements."""
-        job, lead = self.job, _lead(self.job)
-        inner_rank = len(job.shape) - 1 if self.columns else 1
-        width = min(widest_packet(job), _MAX_COLUMN_WIDTH if self.columns else 16)
-        while width > 1:
-            packing = Packing(width, inner_rank)
-            if packing.is_vector(lead, job.shape) and (self.columns or self.length > width // 2):
-                return packing
-            long_rows = not self.columns and self.length >= _MIN_SHIFTED_PACKETS * width
-            if long_rows and lead.strides[-1] == 1:
-                return Packing(width, 1, lead)
-            width //= 2
-        return Packing(1, inner_rank)
-
     @property
     def step(self) -> int:
         """The positions along the axis that a packet covers."""
-        return 1 if self.columns else self.packing().width
+        return 1 if self.columns else self.packing.width
 
     @property
     def packets(self) -> int:
         """The packets in a line."""
-        packing = self.packing()
-        return ceil_div(self.length + (packing.width - 1 if packing.anchor else 0), self.step)
+        return ceil_div(self.length + (self.step - 1 if self.packing.anchor else 0), self.step)
 
     @property
     def abreast(self) -> int:
         """The invocations that it takes to have one on every line."""
-        return ceil_div(self.total, self.packing().width if self.columns else 1)
+        return ceil_div(self.total, self.packing.width if self.columns else 1)
+
+
+def _packing(job: Job, limits: Limits, columns: bool, width: int) -> Packing:
+    """The widest packets that load the largest input as vectors; else single elements."""
+    lead, last = _lead(job), len(job.shape) - 1
+    length, uncut = job.shape[last], longest_uncut(job, [last], limits)
+    inner_rank = last if columns else 1
+    widths = [width >> halvings for halvings in range(width.bit_length() - 1)]
+    if not columns:
+        widths = [each for each in widths if length > each // 2 and uncut >= min(each, length)]
+    aligned = [each for each in widths if Packing(each, inner_rank).is_vector(lead, job.shape)]
+    best = max(aligned, default=1)
+    if not columns and lead.strides[-1] == 1:
+        # A shifted row's first and last packets are stored an element at a time, so it must be long.
+        shifted = max([each for each in widths if length >= 4 * each * max(each, 4)], default=1)
+        if shifted > (best if best < 4 else 2 * best):
+            return Packing(shifted, 1, lead)
+    return Packing(best, inner_rank)
 
 
 def _lead(job: Job) -> Operand:
@@ -159,7 +160,7 @@ def add_lines(
 ) -> None:
     """Add one pass over the lines; over their parts if `part_length` is given."""
     limits, axis = lines.limits, lines.axis
-    width = lines.packing().width
+    width = lines.packing.width
     side_by_side = tiling.local_size // tiling.lanes
 
     def groups(job: Job) -> tuple[int, int, int]:
@@ -186,7 +187,7 @@ def add_lines(
     if part_length:
         grains[axis] = part_length
         options["SPLIT"] = 1
-    whole = lines.packing()
+    whole = lines.packing
     tile = tiling.lanes * tiling.depth * lines.step
     if whole.anchor is None and lines.length % tile == (part_length or 0) % tile == 0:
         options["WHOLE_TILES"] = 1

@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -18,6 +18,16 @@ from gc_backend.kernels.splitter import split
 _MIN_TRANSPOSED_EXTENT = 16
 
 
+def _vector_packings(job: Job, width: int, inner_ranks: Sequence[int]) -> Iterator[Packing]:
+    """The packings in which every output is stored as vectors, from `width` down."""
+    narrowest = min(operand.dtype.itemsize for operand in job.outputs)
+    while width > 1 and width * narrowest >= 4:
+        for packing in (Packing(width, rank) for rank in inner_ranks):
+            if all(packing.is_vector(operand, job.shape) for operand in job.outputs):
+                yield packing
+        width //= 2
+
+
 class Space(NamedTuple):
     """A collapsed job in its output's memory order, on a device."""
 
@@ -25,16 +35,15 @@ class Space(NamedTuple):
     limits: Limits
 
     def packing(self) -> Packing:
-        """The widest packets that every output stores as vectors; else single elements."""
-        job = self.job
-        narrowest = min(operand.dtype.itemsize for operand in job.outputs)
-        width = widest_packet(job)
-        while width > 1 and width * narrowest >= 4:
-            for packing in (Packing(width, len(job.shape)), Packing(width, 1)):
-                if all(packing.is_vector(operand, job.shape) for operand in job.outputs):
-                    return packing
-            width //= 2
-        return Packing(1, len(job.shape))
+        """The best packets that every output stores as vectors; else single elements."""
+        job, rank = self.job, len(self.job.shape)
+        possible = list(_vector_packings(job, widest_packet(job), [rank, 1]))
+        # Gathering costs a division an element, which is worth giving up half the width to avoid.
+        for packing in possible:
+            accesses = [packing.access(operand, job.shape) for operand in job.inputs]
+            if "GATHER" not in accesses and 2 * packing.width >= possible[0].width:
+                return packing
+        return possible[0] if possible else Packing(1, rank)
 
     def transposed(self) -> tuple[Operand, int] | None:
         """An input that is contiguous along another dimension than the output, and that one."""
@@ -97,37 +106,38 @@ class Turn(NamedTuple):
             others + job.epilogue.inputs,
             job.epilogue.outputs,
         )
-        job = job._replace(
-            prologue=Hook(turned.name, (turned,)), epilogue=epilogue, value_dtype=turned.dtype
-        )
+        prologue = Hook("turned", (turned._replace(name="turned"),))
+        job = job._replace(prologue=prologue, epilogue=epilogue, value_dtype=turned.dtype)
         last = len(job.shape) - 1
         job, (rank, _, _) = job.arrange([d for d in range(last) if d != along], [along], [last])
 
         def groups(piece: Job) -> tuple[int, int, int]:
-            squares = ceil_div(piece.shape[-2], self.tile) * ceil_div(piece.shape[-1], self.tile)
-            return squares, piece.volume(range(rank)), 1
+            across, down = (ceil_div(piece.shape[dim], self.tile) for dim in (-1, -2))
+            return across, down, piece.volume(range(rank))
 
         def overflow(piece: Job) -> Sequence[int]:
-            x, y, _ = groups(piece)
-            if x > plan.limits.group_count[0]:
-                return rank, rank + 1
-            return range(rank) if y > plan.limits.group_count[1] else ()
+            blame = zip(groups(piece), plan.limits.group_count, ([rank + 1], [rank], range(rank)), strict=True)
+            return [dim for count, most, dims in blame if count > most for dim in dims]
 
         options = {"LOCAL_SIZE_X": self.local_size, "TILE": self.tile}
         for piece in split(job, plan.limits, dict.fromkeys(range(rank + 2), 1), overflow):
-            plan.add("transpose", piece, Packing(), groups(piece), options)
-
-
-def _turn(space: Space) -> Turn:
-    roomy = space.limits.shared_bytes >= 64 * 65 * 4 and space.limits.invocations >= 256
-    large = space.job.size >= 2**20 and space.job.shape[-1] >= 48
-    return Turn(256, 64) if roomy and large else Turn(128, 32)
+            widest = min(widest_packet(piece), self.tile**2 // self.local_size)
+            packing = next(_vector_packings(piece, widest, [1]), Packing())
+            plan.add("transpose", piece, packing, groups(piece), options)
 
 
 def _walk(space: Space, gpu_unroll: int, vectors: bool = True) -> Walk:
     if space.limits.is_cpu:
         return Walk(128, 4 if space.job.size >= 2**16 else 1, vectors)
     return Walk(128, gpu_unroll if space.job.size >= 2**20 else 1, vectors)
+
+
+def _walk_contiguous(space: Space) -> Walk:
+    """One packet an invocation keeps memory busiest, unless there is much to compute."""
+    job = space.job
+    if space.limits.is_cpu or (job.prologue.code + job.epilogue.code).count("(") > 2:
+        return _walk(space, 2)
+    return Walk(min(256, space.limits.invocations, space.limits.local_size[0]), 1)
 
 
 def _is_contiguous(space: Space) -> bool:
@@ -139,10 +149,10 @@ VARIANTS: tuple[Variant[Space, Walk | Turn], ...] = (
     Variant(
         "transposed",
         lambda space: not space.limits.is_cpu,
-        _turn,
+        lambda space: Turn(128, 32),
         requires=lambda space: space.transposed() is not None,
     ),
-    Variant("contiguous", always, lambda space: _walk(space, 1), requires=_is_contiguous),
+    Variant("contiguous", always, _walk_contiguous, requires=_is_contiguous),
     Variant("vector", lambda space: space.packing().width > 1, lambda space: _walk(space, 2)),
     Variant("scalar", always, lambda space: _walk(space, 4, vectors=False)),
 )

@@ -249,7 +249,7 @@ class Tile(NamedTuple):
                     f"{name}_ALONG_K": int(along_k),
                     f"{name}_RUN": self.run if vectors else 1,
                 }
-        options |= self.piece_options(piece)
+        options |= self.piece_options(piece, left)
         groups = (self.count_in(piece), piece.batch, 1)
         plan.add(
             self.shader,
@@ -261,6 +261,6 @@ class Tile(NamedTuple):
             self.vulkan,
         )
 
-    def piece_options(self, piece: Product) -> Mapping[str, OptionValue]:
-        """The options that only this tile's shader has, and that depend on the operands."""
+    def piece_options(self, piece: Product, left: int) -> Mapping[str, OptionValue]:
+        """The options that only this tile's shader has. `left` is k from this piece's start on."""
         return {}

@@ -43,7 +43,7 @@ def schedule_reduction(
         _reduce_longest_first(job, plan, maximum, longest_run)
         return
 
-    lines = Lines.of(job, plan.limits)
+    lines = Lines.of(job, plan.limits, column_width=8)
     tiling = plan.choose(VARIANTS, lines)
     options: dict[str, OptionValue] = {}
     if maximum:

@@ -80,9 +80,11 @@ class WorkgroupTile(Tile):
         job = product.job._replace(prologue=product.job.prologue._replace(inputs=inputs))
         super().add(product._replace(job=job), plan)
 
-    def piece_options(self, piece: Product) -> Mapping[str, OptionValue]:
+    def piece_options(self, piece: Product, left: int) -> Mapping[str, OptionValue]:
         result, *extra = piece.job.outputs
-        options: dict[str, OptionValue] = {}
+        round_of_k = self.k * int(self.options["UNROLL"])
+        ragged = piece.m % self.m or piece.n % self.n or piece.k % round_of_k or left % round_of_k
+        options: dict[str, OptionValue] = {"WHOLE_TILES": int(not ragged)}
         if piece.job.epilogue.code == "value":
             options["PLAIN"] = 1
         is_matrix = Packing(_RUN).is_vector(result, piece.job.shape)

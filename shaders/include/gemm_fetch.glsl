@@ -38,25 +38,35 @@
         [[unroll]] for (uint i = 0u; i < x##_lines; ++i) \
             x##_terms[i] = x##_line(min(first + x##_line_at(i), last)); \
     } \
-    uvec4 x##_read(uint index) { \
-        if (RUN == 1) return uvec4(x##_get(index), 0u, 0u, 0u); \
-        if (RUN * SIZE_OF(x##_type) == 16u) return x##_quad[index / RUN]; \
-        return uvec4(x##_pair[index / RUN], 0u, 0u); \
+    uvec4 x##_read(uint run) { \
+        if (RUN == 1) return uvec4(x##_get(run), 0u, 0u, 0u); \
+        if (RUN * SIZE_OF(x##_type) == 16u) return x##_quad[run]; \
+        return uvec4(x##_pair[run], 0u, 0u); \
     } \
     void x##_fetch(uint slice) { \
         [[unroll]] for (uint j = 0u; j < x##_depths; ++j) { \
             uint k = slice + x##_depth_at(j); \
             Term depth = x##_depth(k); \
+            /* With one dimension of k, only the slice's share changes in the loop. */ \
+            uint mine = K_RANK == 1 ? x##_depth(x##_depth_at(j)).address : depth.address; \
+            uint runs = K_RANK == 1 ? x##_depth(slice).address / RUN : 0u; \
             [[unroll]] for (uint i = 0u; i < x##_lines; ++i) { \
                 x##_fetched[i][j] = uvec4(0u); \
                 if ((K_RAGGED == 0 || k < k_size) && x##_holds(x##_terms[i], depth)) \
-                    x##_fetched[i][j] = x##_read(x##_terms[i].address + depth.address); \
+                    x##_fetched[i][j] = x##_read((x##_terms[i].address + mine) / RUN + runs); \
             } \
         } \
     }
 
 DEFINE_FETCH(a, TILE_M, first_row, m_size, A_RUN, A_ALONG_K)
 DEFINE_FETCH(b, TILE_N, first_column, n_size, B_RUN, B_ALONG_K)
+
+// Past the end it fetches the first slice again, which is cheaper than a branch.
+void fetch_slice(uint slice) {
+    uint start = slice < k_size ? slice : 0u;
+    a_fetch(start);
+    b_fetch(start);
+}
 
 #define FOR_FETCHED(x) \
     [[unroll]] for (uint i = 0u; i < x##_lines; ++i) [[unroll]] for (uint j = 0u; j < x##_depths; ++j)

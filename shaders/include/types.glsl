@@ -3,7 +3,7 @@
 //
 //   DATA_TYPE_FP32, _FP16, _S8, _U8, _S16, _U16, _S32, _U32   selects DATA_TYPE (default FP32)
 //   NARROW_STORAGE   the device loads and stores single 8- and 16-bit elements
-//   EXACT_FLOAT16    the device converts to f16 as IEEE 754 does
+//   EXACT_FLOAT16    the device converts to f16 as IEEE 754 does; needs Vulkan 1.2
 #extension GL_EXT_control_flow_attributes : require
 #ifdef NARROW_STORAGE
 #extension GL_EXT_shader_8bit_storage : require
@@ -12,9 +12,10 @@
 #ifdef EXACT_FLOAT16
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #extension GL_EXT_spirv_intrinsics : require
-// DenormPreserve and RoundingModeRTE, for 16-bit floats.
-spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [4464], 4459, 16);
-spirv_execution_mode(extensions = ["SPV_KHR_float_controls"], capabilities = [4467], 4462, 16);
+// DenormPreserve and RoundingModeRTE, for 16-bit floats. Before Vulkan 1.2 they need an extension,
+// which makes the SPIR-V optimizer give up.
+spirv_execution_mode(capabilities = [4464], 4459, 16);
+spirv_execution_mode(capabilities = [4467], 4462, 16);
 #endif
 
 // A type is its size in bytes plus flags.
