@@ -309,6 +309,12 @@ def test_refusals(device, call, error, message):
         call()
 
 
+def test_quantized_output_of_another_type_is_a_type_error(device):
+    out = gcb.empty(3, np.int8, quantization=gcb.Quantization(1, -4))
+    with pytest.raises(TypeError, match="add.*QASYMM8_SIGNED"):
+        gcb.add(tensor("uint8", scale=1), 1, out=out)
+
+
 def test_tensors_on_two_devices_are_refused_before_anything_is_written(device, cramped):
     out = gcb.asarray([1.0, 2.0, 3.0])
     with pytest.raises(ValueError, match="add.*one device"):

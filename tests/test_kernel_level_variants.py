@@ -115,6 +115,16 @@ def test_softmax_variant(device, rng, variant, dtype, log, beta):
 
 
 @every_variant(SoftmaxKernel)
+def test_softmax_variant_on_lines_that_fill_their_tiles(device, rng, variant):
+    ragged, axis = problems_for(variant, "float32", device)[0]
+    shape = (*ragged[:axis], 1 << ragged[axis].bit_length() - 1, *ragged[axis + 1 :])
+    x = logits(rng, shape, axis, "float32")
+    view = Scattered(x, device)
+    forced(SoftmaxKernel, variant, view.tensor, view.tensor, axis=axis)
+    assert_softmax_close(view.numpy(), x, axis)
+
+
+@every_variant(SoftmaxKernel)
 def test_quantized_softmax_variant(device, rng, variant):
     quantization = gcb.Quantization(0.1, 5)
     for shape, axis in problems_for(variant, "int8", device, quantization):

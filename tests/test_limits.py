@@ -63,6 +63,13 @@ def test_softmax_in_place(small, rng, shape, axis):
     assert_softmax_close(view.numpy(), x, axis)
 
 
+def test_softmax_into_a_transposed_output(small, rng):
+    x = random_array(rng, (1024, 4), "float32")  # No two elements of a line fit one range.
+    out = Scattered(x, small, order=(1, 0))
+    gcb.softmax(x, out=out.tensor)
+    assert_softmax_close(out.numpy(), x)
+
+
 @pytest.mark.parametrize("axis", [None, 0, (0, 2)], ids=str)
 def test_sum(small, rng, axis):
     x = random_array(rng, (5, 8, 600), "int32")

@@ -87,6 +87,15 @@ def test_quantized(device, rng, name, dtype):
     assert_quantized_close(result.numpy(), expected, quantization)
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_mean_of_many_long_lines_of_16_bit_codes(device, axis):
+    codes = (32767 - 3 * np.arange(600)).astype(np.int16)
+    shape = (600, 40_000) if axis else (40_000, 600)
+    x = gcb.empty(shape, np.int16, quantization=gcb.Quantization(2.0**120))
+    x[...] = np.expand_dims(codes, axis)
+    assert_quantized_close(gcb.mean(x, axis).numpy(), codes, gcb.Quantization(1))
+
+
 @pytest.mark.parametrize("name", ["sum", "mean", "max"])
 def test_zero_dimensional_and_empty_results(device, name):
     check(name, np.array(2.5, np.float32), device)

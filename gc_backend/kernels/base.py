@@ -24,6 +24,7 @@ from gc_backend.kernels.launch import ConfiguredKernel, check_tensors, configure
 from gc_backend.kernels.operation import Operation
 from gc_backend.kernels.plan import Plan, Variant
 from gc_backend.runtime import Device, DeviceLike, Tensor, find_device
+from gc_backend.runtime.tensor import refuse_while_tracing
 
 #: The elements that keep a device busy for about as long as a dispatch takes to start.
 _GPU_WORKLOAD, _CPU_WORKLOAD = 2**19, 2**14
@@ -152,6 +153,7 @@ class Kernel:
     def _run(
         self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], window: Window | None
     ) -> None:
+        refuse_while_tracing("Kernel.run")
         state = self._configured("run")
         operation = state.operation
         self._check_like_configured((*inputs, *outputs), state)

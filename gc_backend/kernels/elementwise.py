@@ -84,6 +84,11 @@ class Elementwise(Pointwise):
         shape = broadcast_shapes(self.name, *[layout.shape for layout in inputs])
         return (Layout.dense(shape, first.dtype, self.quantization or first.quantization),)
 
+    def check(self, inputs: Layouts, outputs: Layouts) -> None:
+        if self.quantization is not None:  # It may be the output's, and suit only that type.
+            self.require_same_type(*inputs, *outputs)
+        super().check(inputs, outputs)
+
     def expression(
         self, names: Sequence[str], inputs: Layouts, outputs: Layouts, scalars: Scalars
     ) -> str:
