@@ -22,7 +22,10 @@ void main() {
     [[unroll]] for (uint lane = 0u; lane < WIDTH; ++lane) {
         at[RANK - 1] = tile.x + lane;
         uint draw = scramble(scramble((POSITION) ^ SEED_0) + SEED_1) >> 1;
-        mask.lane[lane] = bits_of(draw >= KEEP_FROM ? 1.0 : 0.0);
+        // Made from bits: a driver turns a product with a select of 0.0 and 1.0 into a select,
+        // which loses NaN and the sign of zero.
+        uint kept = uint(int(KEEP_FROM - 1u - draw) >> 31);
+        mask.lane[lane] = kept & bits_of(1.0);
     }
     emit_row(tile, 0u, mask);
 }

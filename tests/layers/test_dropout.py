@@ -44,10 +44,11 @@ def test_seeds(device):
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_kept_elements_are_rescaled(device, rng, dtype):
     x, drawn = random_array(rng, SHAPE, dtype), mask(0.3, seed=4, dtype=dtype)
+    x[0, 0, 0] = np.nan
     expected = x.astype(np.float64) * drawn / 0.7
     assert_close(gcb.dropout(x, 0.3, seed=4), expected)
     assert_close(gcb.dropout(x, 0.3, mask=drawn), expected)
-    assert not gcb.dropout(x, 1).numpy().any()
+    assert not gcb.dropout(x[1:], 1).numpy().any()
     assert_same(gcb.dropout(x, 0.3, training=False), x)
 
 

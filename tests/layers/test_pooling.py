@@ -120,6 +120,11 @@ def test_maximum_of_every_pair_of_special_values(device, dtype):
     np.testing.assert_array_equal(gcb.max_pool2d(pairs, (1, 2)), pairs.max(1, keepdims=True))
 
 
+def test_a_window_far_larger_than_the_input(device, rng):
+    x = random_array(rng, (2, 5, 6), "f4")
+    assert_same(gcb.max_pool2d(x, 10**7, padding=5 * 10**6), x.max((1, 2), keepdims=True))
+
+
 def test_nan_and_infinity_stay_in_their_windows(device, rng):
     x = random_array(rng, (2, 7, 16), "f2")
     x[0, 0, 0], x[1, 6, 15] = np.nan, np.inf

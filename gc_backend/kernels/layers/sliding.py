@@ -132,12 +132,21 @@ class Looped(NamedTuple):
         add_tiles(plan, "sliding", part.job, Tile(self.local_size, 1, 1), prepare)
 
 
+def _taps_on_input(sliding: Sliding, dim: int) -> range:
+    """The taps that are not in the padding for every output; at least one."""
+    slide, first = sliding.slides[dim], sliding.job.start(dim)
+    before = -slide.corner(first + sliding.job.shape[dim] - 1)
+    room = sliding.sides[dim].extent - slide.corner(first)
+    start, stop = (ceil_div(max(each, 0), slide.dilation) for each in (before, room))
+    return range(slide.taps)[start:stop] or range(1)
+
+
 def _window_parts(sliding: Sliding) -> Iterator[Sliding]:
     """The same outputs with parts of the window, of which only the last divides by the count."""
-    cuts = [
-        [range(slide.taps)[start : start + step] for start in range(0, slide.taps, step)]
-        for slide, step in zip(sliding.slides, sliding.taps_at_once(), strict=True)
-    ]
+    cuts = []
+    for dim, step in zip((-2, -1), sliding.taps_at_once(), strict=True):
+        used = _taps_on_input(sliding, dim)
+        cuts.append([used[start : start + step] for start in range(0, len(used), step)])
     for taps in itertools.product(*cuts):
         slides = [
             slide._replace(taps=len(part), padding=slide.padding - part.start * slide.dilation)
