@@ -1,5 +1,8 @@
 """Fast tensor kernels on any Vulkan device."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from gc_backend.core import (
     CompileError,
     DeviceError,
@@ -12,7 +15,6 @@ from gc_backend.core import (
     calculate_max_window,
 )
 from gc_backend.ops.creation import asarray, cast, dequantize, empty, full, quantize, zeros
-from gc_backend.ops.custom import load_kernel
 from gc_backend.ops.elementwise import (
     abs,
     add,
@@ -33,13 +35,29 @@ from gc_backend.ops.elementwise import (
     subtract,
     tanh,
 )
-from gc_backend.ops.fuse import fuse
 from gc_backend.ops.layers import *  # noqa: F403
 from gc_backend.ops.products import conv2d, gemm, linear, matmul
 from gc_backend.ops.reductions import log_softmax, max, mean, softmax, sum
 from gc_backend.ops.views import reshape, transpose
 from gc_backend.runtime import Device, Tensor, default_device, devices, synchronize
 from gc_backend.runtime.profiler import profile
+
+if TYPE_CHECKING:
+    from gc_backend.ops.custom import load_kernel
+    from gc_backend.ops.fuse import fuse
+else:
+    # Fusion and the writer load on first use, which keeps the import quick.
+    _DEFERRED = {"fuse": "gc_backend.ops.fuse", "load_kernel": "gc_backend.ops.custom"}
+
+    def __getattr__(name):
+        if name not in _DEFERRED:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(_DEFERRED[name]), name)
+        return globals()[name]
+
+    def __dir__():
+        return sorted({*globals(), *_DEFERRED})
+
 
 __all__ = [
     "CompileError",

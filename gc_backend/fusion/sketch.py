@@ -1,12 +1,14 @@
 """A sketch: operations in program order, on buffers that do not exist yet. Needs no device."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from gc_backend.core import Layout, ShapeLike, TensorInfo, check_instance, describe, resolve_reshape
 from gc_backend.core.limits import MAX_TENSOR_BYTES
 from gc_backend.kernels.convert import Copy
-from gc_backend.kernels.operation import Operation
+from gc_backend.kernels.job import Scalars
+from gc_backend.kernels.operation import Layouts, Operation
 
 #: An operation's run-time words, or a function that gives fresh ones for each run.
 Words: TypeAlias = bytes | Callable[[], bytes]
@@ -103,6 +105,8 @@ class Sketch:
             operation.check(layouts, [self._own(out).layout])
             outputs = (out,)
             inputs = tuple(self._detached(operation, value, out) for value in inputs)
+        if not callable(scalars):
+            _check_words(operation, layouts, [value.layout for value in outputs], scalars)
         self.append(operation, inputs, outputs, scalars)
         return outputs
 
@@ -150,3 +154,18 @@ class Sketch:
         ):
             raise ValueError(f"Sketch: a value must come from this sketch, got {value}")
         return value
+
+
+def _check_words(operation: Operation, inputs: Layouts, outputs: Layouts, words: bytes) -> None:
+    """Raise if the operation would read the next one's words."""
+    needed, given = _words_needed(operation, tuple(inputs), tuple(outputs)), len(words) / 4
+    if given < needed or not given.is_integer():
+        raise ValueError(f"{operation.name}: takes {needed} run-time words, got {given:g}")
+
+
+@functools.lru_cache(1024)
+def _words_needed(operation: Operation, inputs: Layouts, outputs: Layouts) -> int:
+    scalars = Scalars()
+    if outputs[0].size:
+        operation.job(inputs, outputs, scalars)
+    return max([word + 1 for word in scalars.words if isinstance(word, int)], default=0)

@@ -21,6 +21,8 @@ from gc_backend.kernels.softmax import Softmax
 from gc_backend.writer import KernelWriter, Tile
 
 _MAX_STEPS = 64
+#: A root's shader unrolls its hooks dozens of times, so long ones are slow to compile.
+_MAX_STEPS_AROUND_ROOT = 16
 #: A broadcast value is computed again for every element that uses it, so few steps may be.
 _MAX_REPEATED_STEPS = 8
 _MAX_OPERANDS = 24
@@ -47,10 +49,17 @@ def root_of(nodes: Sequence[Node]) -> Node:
     return next((node for node in nodes if not node.is_elementwise), nodes[-1])
 
 
+def stored_nodes(nodes: Sequence[Node]) -> list[Node]:
+    """Those of a kernel's nodes whose results leave it."""
+    members = set(nodes)
+    return [node for node in nodes if node.is_result or not node.readers <= members]
+
+
 def splice(nodes: Sequence[Node], limits: Limits) -> Job:
     """The job of several nodes, given in program order. Its slots are buffers."""
     roots = [node for node in nodes if not node.is_elementwise]
-    _require(len(roots) <= 1 and len(nodes) <= _MAX_STEPS)
+    _require(len(roots) <= 1)
+    _require(len(nodes) - len(roots) <= (_MAX_STEPS_AROUND_ROOT if roots else _MAX_STEPS))
     if roots:
         job = _Kernel(nodes, roots[0]).around_root()
     else:
@@ -79,7 +88,7 @@ class _Kernel:
 
     def __init__(self, nodes: Sequence[Node], root: Node | None) -> None:
         self.nodes, self.root, self.members = nodes, root, set(nodes)
-        self.stored = [node for node in nodes if node.is_result or node.readers - self.members]
+        self.stored = stored_nodes(nodes)
         self.words = list(root.job.scalars) if root else []
         self.tags = {}
         options: dict[str, str] = {}

@@ -1,7 +1,6 @@
 """A sketch's kernels, compiled into one program, and the account of them that `explain` gives."""
 
 import functools
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,8 +9,8 @@ from gc_backend.core.limits import Limits
 from gc_backend.fusion.dataflow import live_nodes
 from gc_backend.fusion.grouping import Group, group
 from gc_backend.fusion.sketch import DRAWN_BYTES, Graph, Sketch, Value, Words
+from gc_backend.fusion.splice import stored_nodes
 from gc_backend.fusion.template import Template
-from gc_backend.kernels.job import Job
 from gc_backend.kernels.plan import Plan
 from gc_backend.runtime import Device, DeviceLike, Dispatch, Program, Tensor, find_device
 from gc_backend.runtime.tensor import refuse_while_tracing
@@ -107,16 +106,16 @@ def plan_graph(graph: Graph, limits: Limits) -> tuple[Plan, Explanation]:
 
 
 def _traffic(kernel: Group) -> tuple[int, int]:
-    def moved(job: Job) -> int:
-        total = 0
-        for operands in (job.inputs, job.outputs):
-            for operand in {each._replace(name="") for each in operands}:
-                low, high = operand.span(job.shape)
-                count = math.prod(n for n, s in zip(job.shape, operand.strides, strict=True) if s)
-                total += min(count + operand.reach, high - low) * operand.dtype.itemsize
-        return total
+    """The bytes that a kernel moves, and those that its nodes would on their own."""
+    members = set(kernel.nodes)
+    reads = [read for node in members for read in node.reads if members.isdisjoint(read.writers)]
+    stored = [value for node in stored_nodes(kernel.nodes) for value in node.component.outputs]
+    alone = [_bytes(node.component.inputs) + _bytes(node.component.outputs) for node in members]
+    return _bytes(read.value for read in reads) + _bytes(stored), sum(alone)
 
-    return moved(kernel.job), sum(moved(node.job) for node in kernel.nodes)
+
+def _bytes(values: Iterable[Value]) -> int:
+    return sum(layout.size * layout.dtype.itemsize for _, layout in set(values))
 
 
 class Workload:

@@ -16,8 +16,18 @@ from gc_backend.kernels.plan import Plan
 from gc_backend.runtime import Binding, Dispatch
 from gc_backend.writer.memory import DIMENSIONS
 
-#: SPIR-V capabilities that not every device has, and the `Limits` that say whether it does.
-_FEATURES = {9: "float16", 65: "subgroup_shuffle", 4433: "narrow_storage", 4448: "narrow_storage"}
+#: The SPIR-V capabilities that every device has: matrices, shaders and basic subgroup operations.
+_CORE_CAPABILITIES = {0, 1, 61}
+#: Those that a device has if its `Limits` say so. Drivers may crash on one that they lack.
+_CAPABILITIES = {
+    "float16": {9},
+    "exact_float16": {4464, 4466, 4467},
+    "narrow_storage": {22, 39, 4433, 4434, 4448, 4449},
+    "subgroup_shuffle": set(range(62, 69)),
+    "subgroup_matrices": {5345, 6022},
+    "workgroup_matrices": {*range(5430, 5435), 5439},
+}
+_WIDE_CAPABILITIES = {10: "64-bit floats", 11: "64-bit integers"}
 
 
 class Call(NamedTuple):
@@ -119,6 +129,8 @@ def check_limits(
                 f"{call.shader.name}: the device allows {most:,} {what}, got {needed:,}; a kernel "
                 "of your own is not split to fit"
             )
-    for capability, feature in _FEATURES.items():
-        if capability in interface.capabilities and not getattr(limits, feature):
-            raise DeviceError(f"{call.shader.name}: needs {feature}, which the device lacks")
+    for capability in sorted(interface.capabilities - _CORE_CAPABILITIES):
+        feature = next((name for name, each in _CAPABILITIES.items() if capability in each), None)
+        if feature is None or not getattr(limits, feature):
+            what = feature or _WIDE_CAPABILITIES.get(capability, f"SPIR-V capability {capability}")
+            raise DeviceError(f"{call.shader.name}: needs {what}, which is not available")

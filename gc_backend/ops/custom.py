@@ -13,7 +13,7 @@ import numpy as np
 
 from gc_backend.compiler import OptionValue, Shader, compile_shader, glsl
 from gc_backend.compiler.interface import Interface, read_interface
-from gc_backend.core import Layout, ShapeLike, as_ints, ceil_div, describe
+from gc_backend.core import DeviceError, Layout, ShapeLike, as_ints, ceil_div, describe
 from gc_backend.core.limits import BINDING_ALIGNMENT, Limits
 from gc_backend.kernels.custom import Call, UserShader, check_limits
 from gc_backend.kernels.launch import check_tensors, configured
@@ -108,14 +108,19 @@ class UserKernel(ABC):
 
     def _run(self, call: Call, bound: Sequence[Tensor], words: bytes) -> None:
         device, layouts = bound[0].device, tuple([tensor.layout for tensor in bound])
-        operation = _checked(call, layouts, device.limits)
+        if self.shader.vulkan > device.vulkan:
+            raise DeviceError(
+                f"{self.shader.name}: needs Vulkan {self.shader.vulkan}, got {device.vulkan}"
+            )
         outputs = [t for t, writes in zip(bound, call.writes, strict=True) if writes and t.size]
         if (trace := current_trace()) is not None:
-            value = functools.partial(trace.value, operation.name)
-            trace.sketch.append(operation, [*map(value, bound)], [*map(value, outputs)], words)
+            value = functools.partial(trace.value, self.shader.name)
+            values = [*map(value, bound)], [*map(value, outputs)]
+            trace.sketch.append(_checked(call, layouts, device.limits), *values, words)
         else:
-            check_tensors(operation, bound, device)
-            configured(operation, device, layouts).run([tensor.block for tensor in bound], words)
+            check_tensors(UserShader(call), bound, device)
+            kernel = configured(_checked(call, layouts, device.limits), device, layouts)
+            kernel.run([tensor.block for tensor in (*bound, *outputs)], words)
 
     @abstractmethod
     def _check(self, at: int, tensor: Tensor) -> None:

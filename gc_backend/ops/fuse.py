@@ -41,11 +41,11 @@ class _Recording:
         self, function: Callable[..., Any], arguments: Arguments, inputs: Sequence[Tensor]
     ) -> None:
         trace = Trace()
-        args, kwargs = stand_ins = _with_tensors(arguments, list(map(trace.argument, inputs)))
-        before = _identities(stand_ins)
+        stand_ins = list(map(trace.argument, inputs))
+        args, kwargs = _with_tensors(arguments, stand_ins)
         with trace.recording():
             result = function(*args, **kwargs)
-        if _identities(stand_ins) != before:
+        if map_leaves(id, (args, kwargs)) != map_leaves(id, _with_tensors(arguments, stand_ins)):
             raise TypeError(
                 "fuse: the function must not change the lists and dicts among its arguments, since "
                 "a replay would not; write into their tensors, or return the new ones"
@@ -161,10 +161,6 @@ def _with_tensors(arguments: Arguments, replacements: Sequence[Tensor]) -> Argum
         lambda leaf: next(remaining) if isinstance(leaf, Tensor | np.ndarray) else leaf, arguments
     )
     return changed
-
-
-def _identities(tree: Any) -> Any:
-    return map_leaves(id, tree)
 
 
 def fuse(function: Callable[..., Result]) -> Fused[Result]:

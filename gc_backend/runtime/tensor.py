@@ -163,6 +163,8 @@ class Tensor(Operators):
     def view(self, layout: Layout) -> "Tensor":
         """The tensor that a view of `self.layout` selects. For the library's own use."""
         self.require_memory("view")
+        if (trace := current_trace()) is not None:
+            trace.captured[id(self)] = self
         view = _new(Tensor)
         view.device = self.device
         view._info = view._views = None

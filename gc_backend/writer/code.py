@@ -15,6 +15,8 @@ from gc_backend.writer.tiles import DType, Source, Tile, TileInfo, literal, type
 # GLSL reserves names with two underscores in a row, and prefixes and suffixes bring their own.
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*")
 _MAX_NAME_LENGTH = 128
+#: Larger tiles fit no registers, and take drivers very long to compile unrolled.
+_MAX_UNROLLED = 64
 # A backslash would join the next line to the comment.
 _UNSAFE_IN_COMMENT = re.compile(r"[^ -~]|\\")
 
@@ -124,8 +126,9 @@ class CodeWriter:
 
     def _for_each(self, tile: Tile, *statements: str) -> None:
         """Statements for each row `r` and column `c` of a tile."""
+        hint = "[[unroll]] " if tile.height * tile.width <= _MAX_UNROLLED else ""
         head = " ".join(
-            f"[[unroll]] for (int {index} = 0; {index} < {extent}; ++{index})"
+            f"{hint}for (int {index} = 0; {index} < {extent}; ++{index})"
             for index, extent in zip("rc", tile.shape, strict=True)
             if extent > 1
         )

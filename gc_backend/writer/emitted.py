@@ -48,12 +48,8 @@ def assemble(
     """Put declarations and `main` around a kernel's statements."""
     pushed = [f"    {type_text(tile.dtype)} {tile};" for tile in scalars.values()]
     pushed.append("    uint grid_x, grid_y, grid_z;")
-    geometry = [
-        f"    int {', '.join(f'{tensor}_{each}' for each in tensor.components)};"
-        for tensor in tensors
-        if tensor.components
-    ]
-    has_table = len(scalars) + sum(len(tensor.components) for tensor in tensors) > MAX_PUSHED
+    geometry = [f"    int {tensor}_{each};" for tensor in tensors for each in tensor.components]
+    has_table = len(scalars) + len(geometry) > MAX_PUSHED
     table = f"layout(std430, binding = {len(tensors)}) readonly buffer Geometry {{"
     sizes = ", ".join(f"local_size_{axis} = {n}" for axis, n in zip("xyz", local_size, strict=True))
     lines = ["#version 450", f"// {name}", '#include "writer.glsl"', "", f"layout({sizes}) in;", ""]

@@ -14,7 +14,7 @@ from gc_backend.writer.memory import (
     SamplerFormat,
     TensorArgument,
     TensorSampler,
-    access,
+    transfer,
 )
 from gc_backend.writer.operators import AssignmentOp, BinaryOp, ConvertPolicy, TernaryOp, UnaryOp
 from gc_backend.writer.tiles import BOOL, INT, DType, Source, Tile, as_held, type_text
@@ -323,20 +323,8 @@ class KernelWriter(CodeWriter):
         ]
         x, y = _along(x, "c", step_x, tile.width), _along(y, "r", step_y, tile.height)
         coordinates = {"x": x, "y": y, "z": z, "batch": batch}
-        index, wanted, inside = access(tensor, sampler, coordinates, tile.width)
-        if loads:
-            move = f"{glsl.storage_type(tile.dtype)}_value({tensor}_get({index}))"
-            if inside:
-                move = f"{' && '.join(inside)} ? {move} : {type_text(tile.dtype)}(0)"
-            move = f"{tile.at()} = {move};"
-        else:
-            tensor.is_written = True
-            move, wanted = f"{tensor}_put({index}, bits_of({tile.at()}));", wanted + inside
-        self._for_each(
-            tile,
-            f"int {', '.join(f'{name} = {code}' for name, code in coordinates.items())};",
-            f"if ({' && '.join(wanted)}) {move}" if wanted else move,
-        )
+        self._for_each(tile, *transfer(tile, tensor, sampler, coordinates, loads=loads))
+        tensor.is_written |= not loads
 
 
 def _along(start: str, index: str, step: str, extent: int) -> str:

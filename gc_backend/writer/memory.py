@@ -1,11 +1,11 @@
 """Tensor arguments, and the samplers that say how tiles lie in them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import NamedTuple
 
+from gc_backend.compiler import glsl
 from gc_backend.core import Shape, check_instance, describe
 from gc_backend.writer.tiles import INT, DType, Tile
 
@@ -106,39 +106,55 @@ def _position(dimension: str) -> int:
     return DIMENSIONS.index(dimension)
 
 
-class Access(NamedTuple):
-    """GLSL for one element's transfer, in terms of the variables x, y, z and batch."""
-
-    element: str
-    #: Conditions for it to be moved at all, and for it not to be border.
-    wanted: list[str]
-    inside: list[str]
-
-
-def access(
-    tensor: TensorArgument, sampler: TensorSampler, coordinates: Mapping[str, str], width: int
-) -> Access:
-    """How a tile of some width is addressed. Dimensions without a coordinate are at 0."""
-    terms = [str(tensor.offset)]
-    wanted, inside = [], []
-    for name in DIMENSIONS:
+def transfer(
+    tile: Tile,
+    tensor: TensorArgument,
+    sampler: TensorSampler,
+    coordinates: Mapping[str, str],
+    *,
+    loads: bool,
+) -> list[str]:
+    """The statements that move one element of a tile, given GLSL for its coordinates."""
+    places, terms, wanted, inside = [], [str(tensor.offset)], [], []
+    for name, code in coordinates.items():
         mode = getattr(sampler, "z" if name == "batch" else name)
-        if name not in coordinates:
-            continue
-        if name == "y" and sampler.format is SamplerFormat.X_YZ:
-            rows = tensor.dim("y") if tensor.shape is None or 0 not in tensor.shape else "1"
-            extent = f"{tensor.dim('y')} * {tensor.dim('z')}"
-            terms += [f"y / {rows} * {tensor.stride('z')}", f"y % {rows} * {tensor.stride('y')}"]
-        else:
-            unchecked = mode in (AddressMode.NONE, AddressMode.SKIP_LESS_THAN_ZERO)
-            extent = "" if unchecked else str(tensor.dim(name))
-            terms.append(f"{name} * {tensor.stride(name)}")
-        if mode is AddressMode.CLAMP_TO_BORDER:
-            inside.append(f"uint({name}) < uint({extent})")
-        elif mode is AddressMode.CLAMP_TO_BORDER_MAX_ONLY:
-            inside.append(f"{name} < {extent}")
-        elif mode is AddressMode.SKIP_LESS_THAN_ZERO:
-            wanted.append(f"{name} >= 0")
-        elif mode is AddressMode.OVERLAPPING_MIN and width > 1:
-            wanted.append(f"(x != c || c <= ({extent} - 1) % {width})")
-    return Access(f"uint({' + '.join(terms)})", wanted, inside)
+        spans_z = name == "y" and sampler.format is SamplerFormat.X_YZ
+        at = code if code == "0" else name
+        if code != "0":
+            places.append(f"{name} = {code}")
+            terms.append(_spanning_term(tensor) if spans_z else f"{name} * {tensor.stride(name)}")
+        if mode is AddressMode.SKIP_LESS_THAN_ZERO:
+            wanted.append(f"{at} >= 0")
+        elif mode is AddressMode.OVERLAPPING_MIN:
+            if tile.width > 1:
+                wanted.append(f"({at} == c ? c : 0) <= ({tensor.dim(name)} - 1) % {tile.width}")
+        elif mode is not AddressMode.NONE:
+            extent = f"{tensor.dim(name)} * {tensor.dim('z')}" if spans_z else tensor.dim(name)
+            both_ends = mode is AddressMode.CLAMP_TO_BORDER and code != "0"
+            inside.append(f"uint({at}) < uint({extent})" if both_ends else f"{at} < {extent}")
+
+    statements = [f"int {', '.join(places)};"] if places else []
+    statements.append(f"uint index = uint({' + '.join(terms)});")
+    if conditions := wanted + inside:
+        statements.append(f"bool moves = {_all(conditions)};")
+    if not loads:
+        store = f"{tensor}_put(index, bits_of({tile.at()}));"
+        return [*statements, f"if (moves) {store}" if conditions else store]
+    value = f"{glsl.storage_type(tile.dtype)}_value"
+    if not conditions:
+        return [*statements, f"{tile.at()} = {value}({tensor}_get(index));"]
+    # Without branches, the loads of a tile are in flight together.
+    other = f"mix(bits_of({tile.at()}), 0u, {_all(wanted)})" if wanted else "0u"
+    statements.append(f"uint loaded = {tensor}_get(moves ? index : 0u), other = {other};")
+    return [*statements, f"{tile.at()} = {value}(moves ? loaded : other);"]
+
+
+def _all(conditions: Sequence[str]) -> str:
+    """Their conjunction. `&&` branches, and SwiftShader cannot compile many branches in a loop."""
+    listed = ", ".join(conditions)
+    return f"all(bvec{len(conditions)}({listed}))" if len(conditions) > 1 else listed
+
+
+def _spanning_term(tensor: TensorArgument) -> str:
+    rows = f"max({tensor.dim('y')}, 1)"
+    return f"y / {rows} * {tensor.stride('z')} + y % {rows} * {tensor.stride('y')}"
