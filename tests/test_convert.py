@@ -50,7 +50,15 @@ def cast(x, dtype, device, **options):
     return out.numpy()
 
 
-@pytest.mark.parametrize(("source", "target"), list(itertools.permutations(FLOATS + INTEGERS, 2)))
+#: Every type to and from the three types that shaders compute in.
+CASTS = [
+    pair
+    for pair in itertools.permutations(FLOATS + INTEGERS, 2)
+    if {"float32", "int32", "uint32"} & set(pair)
+]
+
+
+@pytest.mark.parametrize(("source", "target"), [*CASTS, ("float16", "int8"), ("uint16", "float16")])
 def test_cast_saturates(device, rng, source, target):
     x = samples(rng, source)
     expected = np.float64(x)

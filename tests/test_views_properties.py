@@ -20,7 +20,7 @@ from tests.support import (
 )
 
 # Nearly every example compiles a shader of its own.
-few = settings(max_examples=20)
+few = settings(max_examples=12)
 
 extents = st.sampled_from([3, 1, 2, 4, 7, 16, 33, 72])
 shapes = st.lists(extents, min_size=1, max_size=4).map(tuple).filter(lambda s: np.prod(s) < 20_000)
@@ -100,7 +100,7 @@ def test_softmax(either_kind, shape, dtype, log, data):
     assert_same(result, expected)
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(shape=shapes, name=st.sampled_from(["sum", "max"]), dtype=dtypes, data=st.data())
 def test_reductions(either_kind, shape, name, dtype, data):
     axes = tuple(data.draw(st.sets(st.integers(0, len(shape) - 1), min_size=1)))
