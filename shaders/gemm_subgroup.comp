@@ -10,10 +10,6 @@
 
 layout(local_size_x = LOCAL_SIZE_X) in;
 
-#ifndef SIDES
-#define SIDES 1
-#endif
-uint side = 0u;
 #define CELL_1 float16_t
 #define CELL_8 uvec4
 #define TO_CELL_1(fetched) float16_t(uintBitsToFloat(fetched.x))
@@ -22,10 +18,9 @@ uint side = 0u;
 // A slice keeps the direction that it was fetched in, with 16 bytes of padding against bank conflicts.
 #define DEFINE_SLICE_(x, TILE, RUN, ALONG_K) \
     const uint x##_pitch = ((ALONG_K != 0 ? TILE_K : TILE) + 8u) / RUN; \
-    const uint x##_cells = (ALONG_K != 0 ? TILE : TILE_K) * x##_pitch; \
-    shared CELL_##RUN x##_slice[SIDES * x##_cells]; \
+    shared CELL_##RUN x##_slice[(ALONG_K != 0 ? TILE : TILE_K) * x##_pitch]; \
     uint x##_cell(uint line, uint k) { \
-        return side * x##_cells + (ALONG_K != 0 ? line * x##_pitch + k / RUN : k * x##_pitch + line / RUN); \
+        return ALONG_K != 0 ? line * x##_pitch + k / RUN : k * x##_pitch + line / RUN; \
     } \
     void x##_stash() { \
         FOR_FETCHED(x) x##_slice[x##_cell(x##_line_at(i), x##_depth_at(j))] = TO_CELL_##RUN(x##_fetched[i][j]); \
@@ -51,17 +46,14 @@ void main() {
     Sums sums[DOWN * ACROSS];
     [[unroll]] for (uint each = 0u; each < DOWN * ACROSS; ++each) sums[each] = Sums(0.0);
 
-    a_begin();
-    b_begin();
-    fetch_slice(0u);
-    // The fetch goes ahead of a barrier, and the loop stays rolled: otherwise compilers move the
-    // loads down to their use, where nothing hides their latency.
+    begin_fetching();
+    // If the loop is unrolled, compilers move each fetch down to its use, where it stalls.
     [[dont_unroll]] for (uint slice = 0u; slice < k_size; slice += TILE_K) {
-        if (SIDES == 1) barrier(); else side ^= 1u;
+        barrier();
         a_stash();
         b_stash();
-        fetch_slice(slice + TILE_K);
         barrier();
+        fetch_slice(slice + TILE_K);
         [[unroll]] for (uint k = 0u; k < TILE_K; k += MATRIX_K) {
             coopmat<float16_t, gl_ScopeSubgroup, MATRIX_K, MATRIX_N, gl_MatrixUseB> columns[ACROSS];
             [[unroll]] for (uint j = 0u; j < ACROSS; ++j)

@@ -1,5 +1,6 @@
 """gemm, matmul, linear and GEMMMatrixMultiplyKernel against float64."""
 
+import contextlib
 import itertools
 
 import numpy as np
@@ -8,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gc_backend as gcb
-from gc_backend.kernels import GEMMMatrixMultiplyKernel
+from gc_backend.kernels import GEMMMatrixMultiplyKernel, realign
 from gc_backend.kernels.tensor_cores import subgroup_matrix, tensor_core_report, workgroup_size
 from tests.support import Guarded, assert_sum_close, random_array
 
@@ -50,6 +51,7 @@ def run_variant(variant, rng, device, dtype, batch, m, k, n, orders, *, add=True
     assert kernel.name == f"GEMMMatrixMultiplyKernel/{variant}"
     kernel.run(x, y, out.tensor, c=z)
     check(out.numpy(), a, b, c, **scales)
+    return kernel
 
 
 @pytest.mark.parametrize("variant", PLAIN)
@@ -73,30 +75,57 @@ def test_tiles_load_any_layout(rng, device, dtype, m, k, n, orders):
     run_variant("tile_32x32", rng, device, dtype, (), m, k, n, orders)
 
 
+def run_cooperative(variant, offered, rng, device, *case, add):
+    """A device or a compiler without the matrices must refuse the variant."""
+    refusal = pytest.raises(ValueError, match="cannot run")
+    with contextlib.nullcontext() if offered else refusal:
+        run_variant(variant, rng, device, np.float16, *case, add=add)
+
+
 @pytest.mark.cooperative
-@pytest.mark.parametrize("variant", COOPERATIVE)
 @pytest.mark.parametrize(
-    ("batch", "m", "k", "n", "orders", "add"),
+    ("case", "add"),
     [
-        ((), 264, 200, 136, "CC", False),
-        ((2,), 72, 136, 80, "TT", True),
-        ((), 37, 301, 45, "CT", True),
-        ((), 33, 19, 35, "SS", False),
-        ((), 16, 4104, 24, "CC", True),
+        (((), 264, 200, 136, "CC"), False),
+        (((2,), 72, 136, 80, "TT"), True),
+        (((), 37, 301, 45, "ST"), True),
+        (((), 16, 4104, 24, "CC"), True),
     ],
 )
-def test_cooperative_matrices(variant, rng, device, batch, m, k, n, orders, add):
-    limits = device.limits
-    offered = (
-        subgroup_matrix(limits)
-        if variant == "subgroup_matrix"
-        else workgroup_size(limits, 64, 64, 64, 128)
-    )
-    if offered:
-        run_variant(variant, rng, device, np.float16, batch, m, k, n, orders, add=add)
-    else:
-        with pytest.raises(ValueError, match="cannot run"):
-            run_variant(variant, rng, device, np.float16, batch, m, k, n, orders, add=add)
+def test_subgroup_matrices(rng, device, case, add):
+    run_cooperative("subgroup_matrix", subgroup_matrix(device.limits), rng, device, *case, add=add)
+
+
+@pytest.mark.cooperative
+@pytest.mark.parametrize(
+    ("case", "add"),
+    [
+        (((), 2048, 512, 2048, "CC"), False),
+        (((), 2048, 2048, 2048, "CT"), True),
+        (((2,), 64, 128, 192, "TT"), True),
+        (((), 64, 4096, 64, "TC"), True),
+    ],
+)
+def test_workgroup_matrices(rng, device, case, add):
+    offered = workgroup_size(device.limits, 64, 64, 64, 128)
+    run_cooperative("workgroup_matrix", offered, rng, device, *case, add=add)
+
+
+@pytest.mark.parametrize("orders", ["CT", "TS"])
+def test_large_odd_operands_are_realigned(rng, device, monkeypatch, orders):
+    monkeypatch.setattr(realign, "_MIN_USES", 1)
+    monkeypatch.setattr(realign, "_MIN_MULTIPLIES", 1)
+    for size in (35 * 132, 43 * 132):  # Leave NaNs in the pool, for scratch memory to pick up.
+        gcb.full(size, np.nan)
+    kernel = run_variant("split_k", rng, device, np.float32, (), 35, 131, 43, orders)
+    assert kernel.tmp_tensor_info.shape[-1] in (44, 132)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_large_odd_product(rng, device, dtype):
+    size = 67 if device.is_cpu else 1027
+    (a, x), (b, y) = (matrix(rng, (size, size), dtype, device, order) for order in "CT")
+    check((x @ y).numpy(), a, b)
 
 
 def test_tensor_core_report_gives_a_reason(device):

@@ -13,10 +13,10 @@ from gc_backend.core import Layout, Quantization, Shape
 from gc_backend.core.limits import Limits
 from gc_backend.kernels import elementwise
 from gc_backend.kernels.convert import Copy
-from gc_backend.kernels.elementwise import Elementwise
-from gc_backend.kernels.job import F16, F32
-from gc_backend.kernels.gemm import Gemm
 from gc_backend.kernels.convolution import convolution
+from gc_backend.kernels.elementwise import Elementwise
+from gc_backend.kernels.gemm import Gemm
+from gc_backend.kernels.job import F16, F32
 from gc_backend.kernels.launch import plan_operation
 from gc_backend.kernels.layers.catalog import cases as layer_cases
 from gc_backend.kernels.matrix_addition import MatrixAddition

@@ -1,8 +1,6 @@
 """Two-dimensional convolution of NCHW images, as an implicit GEMM or depthwise."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
 
 from gc_backend.core import (
     Layout,
@@ -10,12 +8,11 @@ from gc_backend.core import (
     TensorInfo,
     Window,
     as_int,
-    as_ints,
     calculate_max_window,
-    describe,
 )
 from gc_backend.kernels.base import Kernel
 from gc_backend.kernels.job import Hook, Job, Operand, Scalars
+from gc_backend.kernels.layers.arguments import Pair, as_pair
 from gc_backend.kernels.layers.depthwise import schedule_depthwise
 from gc_backend.kernels.operation import Layouts, Operation
 from gc_backend.kernels.plan import Plan, Variant
@@ -23,8 +20,6 @@ from gc_backend.kernels.product import Product
 from gc_backend.kernels.product_variants import VARIANTS as PRODUCT_VARIANTS
 from gc_backend.kernels.reduce import schedule_reduction
 from gc_backend.runtime import DeviceLike, Tensor
-
-Pair: TypeAlias = int | Sequence[int]
 
 #: The dimensions of the space: group, output and input channel within it, tap, image and pixel.
 _G, _CO, _CI, _KH, _KW, _N, _OH, _OW = range(8)
@@ -73,7 +68,7 @@ class Convolution(Operation):
         if x.shape[-3] != weight.shape[1] * self.groups or weight.shape[0] % self.groups:
             raise ValueError(
                 f"conv2d: {given}; with {self.groups} groups, x must have "
-                f"{weight.shape[1] * self.groups} channels and weight a multiple of {self.groups} filters"
+                f"{weight.shape[1] * self.groups} channels, and the groups must share the filters"
             )
         if bias and bias[0].shape != weight.shape[:1]:
             raise ValueError(
@@ -147,24 +142,17 @@ class Convolution(Operation):
         return total // 2, total - total // 2
 
 
-def _pair(what: str, value: Any, minimum: int) -> tuple[int, int]:
-    numbers = as_ints(f"conv2d: {what}", value, minimum)
-    if len(numbers) not in (1, 2) or max(numbers) >= 2**24:
-        raise ValueError(
-            f"conv2d: {what} must be one or two integers below 2**24, got {describe(value)}"
-        )
-    return numbers[0], numbers[-1]
-
-
 def convolution(
     stride: Pair, padding: Pair | str, dilation: Pair, groups: int, padding_after: Pair | None
 ) -> Convolution:
     """The operation, from a caller's arguments."""
-    strides = _pair("stride", stride, 1)
+    strides = as_pair("conv2d: stride", stride, 1)
     sides = None
     if not isinstance(padding, str) or padding == "valid":
-        before = (0, 0) if isinstance(padding, str) else _pair("padding", padding, 0)
-        after = before if padding_after is None else _pair("padding_after", padding_after, 0)
+        before = (0, 0) if isinstance(padding, str) else as_pair("conv2d: padding", padding, 0)
+        after = (
+            before if padding_after is None else as_pair("conv2d: padding_after", padding_after, 0)
+        )
         sides = ((before[0], after[0]), (before[1], after[1]))
     elif padding != "same" or strides != (1, 1) or padding_after is not None:
         raise ValueError(
@@ -172,7 +160,10 @@ def convolution(
             f"padding_after, got {padding!r} with stride {strides}"
         )
     return Convolution(
-        strides, sides, _pair("dilation", dilation, 1), as_int("conv2d: groups", groups, 1)
+        strides,
+        sides,
+        as_pair("conv2d: dilation", dilation, 1),
+        as_int("conv2d: groups", groups, 1),
     )
 
 

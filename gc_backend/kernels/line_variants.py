@@ -64,7 +64,7 @@ def _resident_rows(lines: Lines, most_lanes: int) -> Tiling:
     each = 2 if lines.packing.width == widest_packet(job) else 3.3
     lanes = _power_of_two_from(packets if packets <= 4 else math.ceil(packets / each))
     if job.outputs[0].strides[-1] == 0:  # A reduction stores nothing that needs coalescing.
-        lanes = max(lanes // 2, min(lanes, 2))
+        lanes = max(lanes // 2, 1)
     lanes = min(lanes, 32 if lines.total >= 1024 else 256)
     while not _fits(lines, lanes):
         lanes *= 2
@@ -74,14 +74,23 @@ def _resident_rows(lines: Lines, most_lanes: int) -> Tiling:
 
 def _online_rows(lines: Lines) -> Tiling:
     lanes = _largest_group(lines)
-    return Tiling(lanes, lanes, _depth_for(lines, _VALUES))
+    # Half tiles leave room for a second workgroup, and so short a row is still in the cache.
+    short = lines.length * lines.job.inputs[0].dtype.itemsize <= 2**17
+    return Tiling(lanes, lanes, _depth_for(lines, _VALUES // 2 if short else _VALUES))
 
 
 def _split_rows(lines: Lines) -> Tiling:
-    lanes = _largest_group(lines, 256)
-    small = lines.total * lines.packets < 4 * _GPU_INVOCATIONS
-    tiling = Tiling(lanes, lanes, 1 if small else _depth_for(lines, _VALUES // 2))
-    return tiling._replace(parts=_parts_to_fill(lines, tiling, 2 * _GPU_INVOCATIONS // lanes))
+    if lines.total * lines.packets < 4 * _GPU_INVOCATIONS:
+        lanes, depth = _largest_group(lines, 256), 2
+    else:
+        lanes, depth = _largest_group(lines, 512), _depth_for(lines, _VALUES)
+    tiling = Tiling(lanes, lanes, depth)
+    return tiling._replace(parts=_parts_to_fill(lines, tiling, 4 * _GPU_INVOCATIONS // lanes))
+
+
+def _suits_registers(lines: Lines) -> bool:
+    """The largest workgroups run alone on a compute unit. Narrow types then leave memory idle."""
+    return _is_gpu(lines) and (lines.packing.width <= 4 or _fits(lines, 512))
 
 
 def _column_group(lines: Lines, lanes: int, abreast: int, largest: int) -> tuple[int, int]:
@@ -94,7 +103,9 @@ def _column_group(lines: Lines, lanes: int, abreast: int, largest: int) -> tuple
 
 def _resident_columns(lines: Lines) -> Tiling:
     lanes = _power_of_two_from(ceil_div(lines.length, _depth_for(lines, _MAX_COLUMN_VALUES)))
-    local_size, lanes = _column_group(lines, lanes, 32 // lines.packing.width, 512)
+    # Single elements are misaligned, and longer runs of them split fewer cache sectors.
+    abreast = 64 if lines.packing.width == 1 else 32 // lines.packing.width
+    local_size, lanes = _column_group(lines, lanes, abreast, 512)
     return Tiling(local_size, lanes, ceil_div(lines.length, lanes))
 
 
@@ -104,7 +115,7 @@ def _online_columns(lines: Lines) -> Tiling:
 
 def _split_columns(lines: Lines) -> Tiling:
     tiling = _online_columns(lines)
-    groups = 2 * _GPU_INVOCATIONS // tiling.local_size
+    groups = lines.limits.compute_units * 8
     return tiling._replace(parts=_parts_to_fill(lines, tiling, groups))
 
 
@@ -131,7 +142,7 @@ VARIANTS: tuple[Variant[Lines, Tiling], ...] = (
     ),
     Variant(
         "register_rows",
-        _is_gpu,
+        _suits_registers,
         lambda lines: _resident_rows(lines, _largest_group(lines)),
         requires=lambda lines: _shuffles_rows(lines) and _fits(lines, _largest_group(lines)),
     ),

@@ -84,7 +84,7 @@ def _packing(job: Job, limits: Limits, columns: bool, width: int) -> Packing:
     aligned = [each for each in widths if Packing(each, inner_rank).is_vector(lead, job.shape)]
     best = max(aligned, default=1)
     if not columns and lead.strides[-1] == 1:
-        # A shifted row's first and last packets are stored an element at a time, so it must be long.
+        # A shifted row's end packets are stored an element at a time, so the row must be long.
         shifted = max([each for each in widths if length >= 4 * each * max(each, 4)], default=1)
         if shifted > (best if best < 4 else 2 * best):
             return Packing(shifted, 1, lead)

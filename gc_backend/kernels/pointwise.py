@@ -116,7 +116,12 @@ class Turn(NamedTuple):
             return across, down, piece.volume(range(rank))
 
         def overflow(piece: Job) -> Sequence[int]:
-            blame = zip(groups(piece), plan.limits.group_count, ([rank + 1], [rank], range(rank)), strict=True)
+            blame = zip(
+                groups(piece),
+                plan.limits.group_count,
+                ([rank + 1], [rank], range(rank)),
+                strict=True,
+            )
             return [dim for count, most, dims in blame if count > most for dim in dims]
 
         options = {"LOCAL_SIZE_X": self.local_size, "TILE": self.tile}

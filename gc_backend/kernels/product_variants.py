@@ -1,7 +1,8 @@
 """The variant table of GEMM and convolution, and the cost model that picks a tile."""
 
 import functools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gc_backend.core import ceil_div
@@ -9,7 +10,9 @@ from gc_backend.core.limits import Limits
 from gc_backend.kernels import tensor_cores
 from gc_backend.kernels.job import F16
 from gc_backend.kernels.plan import Plan, Variant, always
-from gc_backend.kernels.product import Product, Tile
+from gc_backend.kernels.product import Product
+from gc_backend.kernels.product_tile import Tile
+from gc_backend.kernels.realign import is_worth_realigning
 from gc_backend.kernels.reduce import schedule_reduction
 
 
@@ -21,41 +24,56 @@ class DotProducts:
 
 
 class Rated(NamedTuple):
-    """A tile and its speed, in cycles of one compute unit."""
+    """A tile and its speed on one compute unit, in nanoseconds.
+
+    The figures are a least-squares fit to timings of square, skinny, batched and convolution
+    shapes on one GPU. Only their ratios matter.
+    """
 
     tile: Tile
-    #: Multiply-adds a cycle when the unit is full of such workgroups.
+    #: The workgroups that run on a unit at once.
+    resident: int
+    #: Multiply-adds a nanosecond.
     rate: float
-    #: The cycles that one workgroup alone takes for each step of k, beyond its multiply-adds.
+    #: The least time that a step of k takes.
     latency: float
-    #: The cycles that a workgroup takes to start and to store its results.
+    #: The time that a workgroup takes to start and to store its results.
     overhead: float
+    #: The time that it takes to load an element that is not part of a vector.
+    gather: float = 0.066
 
 
-_DISPATCH_CYCLES = 4000
-_PARTIAL_RESULTS_PER_CYCLE = 2.0
-_PARTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+#: Summing the parts of k takes a dispatch, a step a part, and a little for each partial result.
+_DISPATCH_TIME, _PART_TIME, _PARTIAL_RESULT_TIME = 4300, 50, 0.13
+_PARTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)
 
 
-def _cycles(rated: Rated, parts: int, m: int, n: int, k: int, batch: int, units: int) -> float:
-    tile = rated.tile
-    steps = ceil_div(ceil_div(k, parts), tile.k)
-    load = ceil_div(batch * ceil_div(m, tile.m) * ceil_div(n, tile.n) * parts, units)
-    work = tile.m * tile.n * tile.k / rated.rate
-    cycles = steps * (load * work + rated.latency / load) + load * rated.overhead
+def _time(product: Product, rated: Rated, gathered: int, parts: int) -> float:
+    """`gathered` is how many of the tile's rows and columns are loaded an element at a time."""
+    tile, units = rated.tile, product.limits.compute_units
+    load = ceil_div(product.batch * tile.count_in(product) * parts, units)
+    work = (tile.m * tile.n / rated.rate + gathered * rated.gather) * tile.k
+    waves, rest = divmod(load, rated.resident)
+    step = waves * math.hypot(rated.latency, rated.resident * work)
+    step += math.hypot(rated.latency, rest * work) if rest else 0
+    time = ceil_div(product.k, parts * tile.k) * step + load * rated.overhead
     if parts > 1:
-        cycles += _DISPATCH_CYCLES + batch * m * n * parts / (units * _PARTIAL_RESULTS_PER_CYCLE)
-    return cycles
+        results = product.batch * product.m * product.n / units
+        time += _DISPATCH_TIME + parts * (_PART_TIME + results * _PARTIAL_RESULT_TIME)
+    return time
 
 
 def _fastest(product: Product, tiles: Sequence[Rated], parts: Sequence[int] = _PARTS) -> Tile:
-    sizes = (product.m, product.n, product.k, product.batch, product.limits.compute_units)
+    """Of some tiles of one shader, the one that should be done first, and in how many parts."""
+    run = tiles[0].tile.run
+    realigns = is_worth_realigning(product, run)
+    a, b = (not (realigns or product.has_vectors(x, run)) for x in (product.a, product.b))
     useful = [count for count in parts if count <= 2 or product.k // count >= 32]
     rated, count = min(
         ((rated, count) for rated in tiles for count in useful),
-        key=lambda choice: _cycles(*choice, *sizes),
+        key=lambda pair: _time(product, pair[0], a * pair[0].tile.m + b * pair[0].tile.n, pair[1]),
     )
-    return rated.tile._replace(parts=count)
+    return rated.tile._replace(parts=count, realigns=realigns)
 
 
 def register_tile(m: int, n: int, k: int, each_m: int, each_n: int) -> Tile:
@@ -63,85 +81,69 @@ def register_tile(m: int, n: int, k: int, each_m: int, each_n: int) -> Tile:
     return Tile("gemm_tiled", m, n, k, {"THREAD_M": each_m, "THREAD_N": each_n})
 
 
+#: None has more than 128 invocations, which every device allows.
 _REGISTER_TILES = (
-    Rated(register_tile(128, 128, 8, 8, 8), 100, 200, 2000),
-    Rated(register_tile(64, 128, 8, 8, 8), 95, 300, 1000),
-    Rated(register_tile(64, 64, 16, 4, 8), 80, 300, 500),
-    Rated(register_tile(32, 32, 16, 4, 4), 50, 400, 200),
-    Rated(register_tile(16, 64, 16, 4, 4), 45, 400, 200),
+    Rated(register_tile(64, 256, 8, 16, 8), 2, 190, 663, 2033),
+    Rated(register_tile(64, 128, 8, 8, 8), 3, 183, 448, 755),
+    Rated(register_tile(128, 64, 8, 8, 8), 3, 179, 445, 956),
+    Rated(register_tile(64, 64, 16, 4, 8), 2, 169, 526, 600),
+    Rated(register_tile(32, 64, 16, 4, 4), 3, 127, 322, 373),
+    Rated(register_tile(32, 32, 16, 4, 4), 6, 116, 360, 245),
+    Rated(register_tile(16, 64, 16, 4, 4), 4, 127, 408, 222),
 )
 
 
 def _fits(tile: Tile, limits: Limits) -> bool:
-    invocations = tile.m * tile.n // (int(tile.options["THREAD_M"]) * int(tile.options["THREAD_N"]))
-    shared_bytes = 2 * tile.k * (tile.m + tile.n + 8) * 4
-    return invocations <= min(limits.invocations, limits.local_size[0]) and (
-        shared_bytes <= limits.shared_bytes
-    )
+    return 2 * tile.k * (tile.m + tile.n + 8) * 4 <= limits.shared_bytes
 
 
-@functools.lru_cache(16)
-def _register_tiles(limits: Limits) -> list[Rated]:
-    return [rated for rated in _REGISTER_TILES if _fits(rated.tile, limits)]
+def _register_tiles(product: Product) -> list[Rated]:
+    return [rated for rated in _REGISTER_TILES if _fits(rated.tile, product.limits)]
 
 
-@functools.lru_cache(16)
-def _subgroup_tiles(limits: Limits) -> list[Rated]:
-    if tensor_cores.subgroup_matrix(limits) is None:
+def _subgroup_tiles(product: Product) -> list[Rated]:
+    if product.a.dtype != F16 or tensor_cores.subgroup_matrix(product.limits) is None:
         return []
-    tile = functools.partial(tensor_cores.subgroup_tile, limits)
+    tile = functools.partial(tensor_cores.subgroup_tile, product.limits)
     return [
-        Rated(tile(128, 128, 64, 32), 500, 400, 3000),
-        Rated(tile(64, 64, 32, 32), 300, 500, 800),
+        Rated(tile(128, 128, 64, 64), 2, 1270, 499, 2324, gather=0.29),
+        Rated(tile(64, 64, 32, 32), 3, 1100, 560, 666, gather=0.22),
     ]
 
 
-@functools.lru_cache(16)
-def _workgroup_tiles(limits: Limits) -> list[Rated]:
+def _workgroup_tiles(product: Product) -> list[Rated]:
+    if product.a.dtype != F16 or not tensor_cores.are_plain_matrices(product):
+        return []
+    tile = functools.partial(tensor_cores.workgroup_tile, product.limits)
     rows = (
-        ((128, 256, 64, 256), 900, 300, 6000),
-        ((128, 128, 64, 128), 800, 400, 3000),
-        ((64, 64, 64, 128), 400, 500, 800),
+        (tile(128, 256, 32, 256, unroll=4), (1, 1250, 1200, 8000)),
+        (tile(128, 128, 32, 128, unroll=2), (2, 1303, 800, 3256)),
+        (tile(64, 64, 64, 128), (2, 1100, 741, 466)),
     )
-    tiles = [(tensor_cores.workgroup_tile(limits, *shape), speed) for shape, *speed in rows]
-    return [Rated(tile, *speed) for tile, speed in tiles if tile is not None]
+    return [Rated(found, *speed) for found, speed in rows if found and found.divides(product)]
 
 
 def _is_gpu(product: Product) -> bool:
     return not product.limits.is_cpu
 
 
-def _has_workgroup_matrices(product: Product) -> bool:
-    """Pieces cut to a device's limits could lose their alignment, so the operands must fit whole."""
-    job, limits = product.job, product.limits
-    spans = [operand.span(job.shape) for operand in job.prologue.inputs]
-    return (
-        product.a.dtype == F16
-        and product.k_rank == product.n_rank == 1
-        and min(product.m, product.n, product.k) > 1
-        and all(16 * (high - low) < limits.buffer_range for low, high in spans)
-        and bool(_workgroup_tiles(limits))
-    )
-
-
 def _suits_workgroup_matrices(product: Product) -> bool:
-    """Copying an operand to align it pays only when each of its elements is used many times."""
-    uses = zip(product.job.prologue.inputs, (product.n, product.m), strict=True)
-    return _is_gpu(product) and all(
-        tensor_cores.is_aligned(product, operand) or count >= 512 for operand, count in uses
-    )
+    """They are slower to store their results, and their small tile is slow on large products."""
+    large_enough = len(_workgroup_tiles(product)) > 1 or product.m * product.n <= 2**20
+    return _is_gpu(product) and product.k >= 256 and large_enough
 
 
+@functools.lru_cache(1)  # Every row of the table asks.
 def _best_register_tile(product: Product) -> Tile:
-    return _fastest(product, _register_tiles(product.limits))
+    return _fastest(product, _register_tiles(product))
 
 
 def _register_variant(rated: Rated) -> Variant[Product, Tile | DotProducts]:
     tile = rated.tile
     return Variant(
         f"tile_{tile.m}x{tile.n}",
-        lambda product: _is_gpu(product) and _best_register_tile(product) == tile,
-        lambda product: tile,
+        lambda product: _is_gpu(product) and _best_register_tile(product)[:5] == tile[:5],
+        lambda product: _fastest(product, [rated], [1]),
         requires=lambda product: _fits(tile, product.limits),
     )
 
@@ -149,10 +151,6 @@ def _register_variant(rated: Rated) -> Variant[Product, Tile | DotProducts]:
 def _direct(product: Product) -> Tile:
     rows = 16 if product.m > 8 else 4
     return Tile("gemm_direct", rows, 32 if product.n <= 96 else 64, 1, {})
-
-
-def _among(tiles: Callable[[Limits], list[Rated]]) -> Callable[[Product], Tile]:
-    return lambda product: _fastest(product, tiles(product.limits))
 
 
 VARIANTS: tuple[Variant[Product, Tile | DotProducts], ...] = (
@@ -165,19 +163,19 @@ VARIANTS: tuple[Variant[Product, Tile | DotProducts], ...] = (
     Variant(
         "workgroup_matrix",
         _suits_workgroup_matrices,
-        _among(_workgroup_tiles),
-        requires=_has_workgroup_matrices,
+        lambda product: _fastest(product, _workgroup_tiles(product)),
+        requires=lambda product: bool(_workgroup_tiles(product)),
     ),
     Variant(
         "subgroup_matrix",
         _is_gpu,
-        _among(_subgroup_tiles),
-        requires=lambda product: product.a.dtype == F16 and bool(_subgroup_tiles(product.limits)),
+        lambda product: _fastest(product, _subgroup_tiles(product)),
+        requires=lambda product: bool(_subgroup_tiles(product)),
     ),
     Variant(
         "split_k",
         lambda product: _is_gpu(product) and _best_register_tile(product).parts > 1,
-        lambda product: _fastest(product, _register_tiles(product.limits), _PARTS[1:]),
+        lambda product: _fastest(product, _register_tiles(product), _PARTS[1:]),
     ),
     *map(_register_variant, _REGISTER_TILES),
     Variant("direct", always, _direct),

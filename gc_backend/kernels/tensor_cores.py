@@ -1,18 +1,15 @@
 """The f16 multiplies on cooperative matrices, and whether a device and the compiler have them."""
 
-from collections.abc import Mapping
 
 from gc_backend.compiler import OptionValue, supports_extension
-from gc_backend.core import Layout, dense_strides, round_up
 from gc_backend.core.limits import Limits, MatrixShape
 from gc_backend.kernels.access import Packing
-from gc_backend.kernels.job import F16, Hook, Operand
-from gc_backend.kernels.plan import Plan
-from gc_backend.kernels.pointwise import schedule_pointwise
-from gc_backend.kernels.product import Product, Tile
+from gc_backend.kernels.job import F16
+from gc_backend.kernels.product import Product
+from gc_backend.kernels.product_tile import Tile
 
 _KHR, _NV = "GL_KHR_cooperative_matrix", "GL_NV_cooperative_matrix2"
-_RUN = 8
+RUN = 8
 _VULKAN = (1, 3)
 
 
@@ -66,28 +63,25 @@ def subgroup_tile(limits: Limits, m: int, n: int, each_m: int, each_n: int, k: i
         "SUBGROUP_N": each_n,
         "SUBGROUP_SIZE": limits.subgroup_size,
     }
-    return Tile("gemm_subgroup", m, n, k, options, run=_RUN, vulkan=_VULKAN)
+    return Tile("gemm_subgroup", m, n, k, options, run=RUN, vulkan=_VULKAN)
 
 
 class WorkgroupTile(Tile):
-    """A tile of gemm_workgroup.comp, which takes only aligned operands: others are copied first."""
+    """A tile of gemm_workgroup.comp. Its `k` is a round of the loop: one slice or several."""
 
-    def add(self, product: Product, plan: Plan) -> None:
-        inputs = tuple(
-            each if is_aligned(product, each) else _aligned_copy(product, each, plan)
-            for each in product.job.prologue.inputs
-        )
-        job = product.job._replace(prologue=product.job.prologue._replace(inputs=inputs))
-        super().add(product._replace(job=job), plan)
+    def divides(self, product: Product) -> bool:
+        """Whether the product is whole tiles."""
+        return not (product.m % self.m or product.n % self.n or product.k % self.k)
 
-    def piece_options(self, piece: Product, left: int) -> Mapping[str, OptionValue]:
+    def load_options(self, piece: Product, left: int) -> dict[str, OptionValue]:
         result, *extra = piece.job.outputs
-        round_of_k = self.k * int(self.options["UNROLL"])
-        ragged = piece.m % self.m or piece.n % self.n or piece.k % round_of_k or left % round_of_k
-        options: dict[str, OptionValue] = {"WHOLE_TILES": int(not ragged)}
+        options: dict[str, OptionValue] = {
+            "A_ALONG_K": int(piece.runs_along_k(piece.a)),
+            "B_ALONG_K": int(piece.runs_along_k(piece.b)),
+        }
         if piece.job.epilogue.code == "value":
             options["PLAIN"] = 1
-        is_matrix = Packing(_RUN).is_vector(result, piece.job.shape)
+        is_matrix = Packing(RUN).is_vector(result, piece.job.shape)
         if is_matrix and result.strides[piece.m_dim] > 0 and result.dtype.kind == "f" and not extra:
             options["STORE_AS"] = "float16_t" if result.dtype == F16 else "float"
         return options
@@ -95,40 +89,25 @@ class WorkgroupTile(Tile):
 
 def workgroup_tile(
     limits: Limits, m: int, n: int, k: int, size: int, unroll: int = 1
-) -> Tile | None:
+) -> WorkgroupTile | None:
     """An m x n x k tile for about `size` invocations, if the device has one."""
     local_size = workgroup_size(limits, m, n, k, size)
     if local_size is None:
         return None
-    options = {"LOCAL_SIZE_X": local_size, "UNROLL": unroll}
-    return WorkgroupTile("gemm_workgroup", m, n, k, options, run=_RUN, width=1, vulkan=_VULKAN)
+    options = {"LOCAL_SIZE_X": local_size, "TILE_K": k, "UNROLL": unroll}
+    return WorkgroupTile("gemm_workgroup", m, n, k * unroll, options, RUN, 1, _VULKAN)
 
 
-def is_aligned(product: Product, operand: Operand) -> bool:
-    """Whether a or b is a plain matrix of ascending, aligned lines."""
-    pitch = max(operand.strides[product.m_dim :])
-    return product.has_vectors(operand, _RUN, ragged=True) and pitch > 1
-
-
-def _aligned_copy(product: Product, operand: Operand, plan: Plan) -> Operand:
-    job = product.job
-    line = product.m_dim if operand == product.a else product.n_dims[0]
-    (depth,) = product.k_dims
-    dims = [dim for dim in range(product.m_dim) if operand.strides[dim]]
-    dims += [line, depth] if product.runs_along_k(operand) else [depth, line]
-    padded = (*[job.shape[dim] for dim in dims[:-1]], round_up(job.shape[dims[-1]], _RUN))
-    strides = dict(zip(dims, dense_strides(padded), strict=True))
-    slot = plan.add_scratch(Layout.dense(padded, F16))
-    copy = Operand(
-        operand.name, slot, F16, 0, tuple(strides.get(d, 0) for d in range(len(job.shape)))
+def are_plain_matrices(product: Product) -> bool:
+    """Whether a and b have ascending, aligned lines, and no limit will cut the product up."""
+    job, limits = product.job, product.limits
+    spans = [operand.span(job.shape) for operand in job.operands]
+    return (
+        product.k_rank == product.n_rank == 1
+        and all(
+            product.has_vectors(operand, RUN) and min(operand.strides[product.m_dim :]) >= 0
+            for operand in job.prologue.inputs
+        )
+        and all(8 * (high - low) < min(limits.buffer_range, 2**32) for low, high in spans)
+        and product.m * product.n <= 64 * 64 * limits.group_count[0]
     )
-    schedule_pointwise(
-        job._replace(
-            shape=tuple(extent if dim in dims else 1 for dim, extent in enumerate(job.shape)),
-            prologue=Hook(operand.name, (operand,)),
-            epilogue=Hook(outputs=(copy._replace(name="dst"),)),
-            reduced=(),
-        ),
-        plan,
-    )
-    return copy

@@ -1,7 +1,8 @@
 """Matrix products and convolution."""
 
-from gc_backend.kernels.convolution import Pair, convolution
+from gc_backend.kernels.convolution import convolution
 from gc_backend.kernels.gemm import Gemm, gemm_operation
+from gc_backend.kernels.layers.arguments import Pair
 from gc_backend.ops.apply import TensorLike, apply, tensors
 from gc_backend.runtime import Tensor
 

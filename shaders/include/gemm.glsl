@@ -4,6 +4,7 @@
 //
 //   K_RANK     dimensions of k; INNER_RANK are those of n
 //   K_RAGGED   k may end within a step of TILE_K
+//   A_CONTIGUOUS_K   a is contiguous throughout several dimensions of k
 //   SPLIT      the last batch dimension numbers parts of k, of which the last may be short
 //   PADDED     b is an image with zeros round it: k ends in (kh, kw) and n in (oh, ow)
 #ifndef RANK
@@ -78,8 +79,8 @@ Term depth_term(const int slot, uint k) {
 }
 
 Term a_depth(uint k) {
-#ifdef A_LINEAR_K
-    return Term(k * A_LINEAR_K, uvec2(0u));
+#ifdef A_CONTIGUOUS_K
+    return Term(k, uvec2(0u));
 #else
     return depth_term(a_slot, k);
 #endif

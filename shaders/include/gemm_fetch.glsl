@@ -68,5 +68,11 @@ void fetch_slice(uint slice) {
     b_fetch(start);
 }
 
+void begin_fetching() {
+    a_begin();
+    b_begin();
+    fetch_slice(0u);
+}
+
 #define FOR_FETCHED(x) \
     [[unroll]] for (uint i = 0u; i < x##_lines; ++i) [[unroll]] for (uint j = 0u; j < x##_depths; ++j)

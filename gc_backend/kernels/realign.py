@@ -1,0 +1,59 @@
+"""Copies a product's operands to where a tile can load them as vectors."""
+
+from gc_backend.core import Layout, dense_strides, round_up
+from gc_backend.kernels.job import Hook, Job, Operand
+from gc_backend.kernels.plan import Plan
+from gc_backend.kernels.pointwise import schedule_pointwise
+from gc_backend.kernels.product import Product
+
+#: A copy pays when each of its elements is then used this often, in a product this large.
+_MIN_USES, _MIN_MULTIPLIES = 384, 2**28
+_MAX_COPY_BYTES = 2**29
+
+
+def is_worth_realigning(product: Product, run: int) -> bool:
+    """Whether some operands are not vectors of `run` elements, and copying those would pay."""
+    uses = {product.a: product.n, product.b: product.m}
+    unaligned = [operand for operand in uses if not product.has_vectors(operand, run)]
+    multiplies = product.job.size
+    return (
+        product.k_rank == product.n_rank == 1
+        and bool(unaligned)
+        and multiplies >= _MIN_MULTIPLIES
+        and all(
+            uses[operand] >= _MIN_USES
+            and multiplies // uses[operand] * operand.dtype.itemsize <= _MAX_COPY_BYTES
+            for operand in unaligned
+        )
+    )
+
+
+def realigned(product: Product, run: int, plan: Plan) -> Product:
+    """The same product on operands whose lines are whole vectors, filled up with zeros."""
+    job = product.job
+    inputs = tuple(
+        operand if product.has_vectors(operand, run) else _copy(product, operand, run, plan)
+        for operand in job.prologue.inputs
+    )
+    return product.of_job(job._replace(prologue=job.prologue._replace(inputs=inputs)))
+
+
+def _copy(product: Product, operand: Operand, run: int, plan: Plan) -> Operand:
+    space = product.job.shape
+    line = product.m_dim if operand == product.a else product.n_dims[0]
+    (depth,) = product.k_dims
+    dims = [dim for dim in range(product.m_dim) if operand.strides[dim]]
+    dims += [line, depth] if product.runs_along_k(operand) else [depth, line]
+    length, pitch = space[dims[-1]], round_up(space[dims[-1]], run)
+    padded = (*[space[dim] for dim in dims[:-1]], pitch)
+    strides = dict(zip(dims, dense_strides(padded), strict=True))
+    slot = plan.add_scratch(Layout.dense(padded, operand.dtype))
+    spread = tuple(strides.get(dim, 0) for dim in range(len(space)))
+    copy = Operand("dst", slot, operand.dtype, 0, spread)
+
+    shape = tuple(extent if dim in dims else 1 for dim, extent in enumerate(space))
+    job = Job(shape, Hook(operand.name, (operand,)), Hook(outputs=(copy,)), ())
+    schedule_pointwise(job, plan)
+    if dims[-1] == depth and pitch > length:
+        schedule_pointwise(job.narrow(depth, length, pitch)._replace(prologue=Hook("0.0")), plan)
+    return copy._replace(name=operand.name)
