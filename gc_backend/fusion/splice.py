@@ -15,7 +15,7 @@ from gc_backend.fusion.dataflow import Node, Read
 from gc_backend.fusion.indices import compose, identity, inverse
 from gc_backend.fusion.sketch import Value
 from gc_backend.fusion.template import word_tags
-from gc_backend.kernels.job import Axes, Hook, Job, Operand, plain_axes
+from gc_backend.kernels.job import F32, Axes, Hook, Job, Operand, plain_axes
 from gc_backend.kernels.reduce import Reduce
 from gc_backend.kernels.softmax import Softmax
 from gc_backend.writer import KernelWriter, Tile
@@ -27,6 +27,7 @@ _MAX_STEPS_AROUND_ROOT = 16
 _MAX_REPEATED_STEPS = 8
 _MAX_OPERANDS = 24
 _MAX_WORDS = 24
+_ZERO = bytes(4)
 
 
 class UnfusableError(Exception):
@@ -97,6 +98,16 @@ class _Kernel:
                 self.tags[node] = word_tags(len(self.words), len(node.job.scalars))
                 self.words += node.job.scalars
                 _require(all(options.setdefault(k, v) == v for k, v in _options(node)))
+
+    def sealed(self, code: str) -> str:
+        """A float32 step that no compiler can contract or regroup with the next one.
+
+        `precise` is not enough: the SPIR-V optimizer drops it from the iterations that it unrolls.
+        So the value's bits pass through a zero that is known only at run time.
+        """
+        if _ZERO not in self.words:
+            self.words.append(_ZERO)
+        return f"uintBitsToFloat(bits_of({code}) ^ uint_scalar({self.words.index(_ZERO)}))"
 
     def elementwise(self, space: Shape) -> Job:
         """The job of a kernel without a root."""
@@ -227,7 +238,7 @@ class _HookWriter:
         _require(len(self._steps) < _MAX_STEPS)
         dtype = node.output.layout.dtype
         if not self.kernel.members.isdisjoint(node.readers):
-            code = glsl.as_stored(code, dtype)
+            code = self.kernel.sealed(code) if dtype == F32 else glsl.as_stored(code, dtype)
         words = re.findall("[A-Za-z][A-Za-z0-9]*", node.template.name[:64])
         name = "_".join([*(words or ["step"]), str(len(self._steps))])
         self._steps[node, index] = self._writer.declare_raw_scalar(name, dtype, code)

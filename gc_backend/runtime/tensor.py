@@ -157,7 +157,8 @@ class Tensor(Operators):
         info = self.info.subtensor(shape, coords, extend_parent=extend_parent)
         child = Tensor(info, device=self.device)
         child._attach(self.storage)
-        self._views = [*(view for view in self._views or () if view()), weakref.ref(child)]
+        alive = [view for view in self._views or () if view() is not None]
+        self._views = [*alive, weakref.ref(child)]
         return child
 
     def view(self, layout: Layout) -> "Tensor":

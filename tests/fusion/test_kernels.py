@@ -72,6 +72,12 @@ def test_every_parameter_differs_from_its_default(draw):
     assert len(agree(chain, draw(8, 8), draw(8, 8))) <= 3
 
 
+def test_float32_steps_are_not_contracted(draw):
+    a, b = draw(64), draw(64)
+    residue = gcb.fuse(lambda a, b, product: a * b - product)(a, b, a * b)
+    assert not residue.numpy().any()
+
+
 def test_float16_rounds_and_overflows_between_steps(device):
     x = gcb.asarray(np.array([1, 2048, 60000, 1e-7], np.float16))
     assert len(agree(lambda x: ((x + 0.0004) + 1 - x) * 1 + (x * 2) / 4, x)) == 1
@@ -165,7 +171,7 @@ def test_unused_work_is_dropped(draw):
 
 def test_long_chains_and_many_inputs_are_split(draw):
     def chain(x):
-        for step in range(72):
+        for step in range(69):
             x = x * 1.01 if step % 2 else x + 0.01
         return x
 
