@@ -103,7 +103,12 @@ class Elementwise(Pointwise):
         saturating = self.saturate and dtype.kind != "f"
         form = "_saturate" if saturating and self.function.has_saturating_form else ""
         code = f"op_{self.name}{form}({', '.join(arguments)})"
-        return glsl.saturated(code, dtype) if saturating else stored_value(code, result, scalars)
+        if saturating:
+            return glsl.saturated(code, dtype)
+        # A sum of codes is never NaN unless a scale is so large that they overflow.
+        is_sum = self.function in (ADD, SUBTRACT) and not self.scalar_operands
+        finite = all(each.quantization and each.quantization.scale < 2**100 for each in inputs)
+        return stored_value(code, result, scalars, nan=not (is_sum and finite))
 
 
 class BinaryKernel(Kernel):

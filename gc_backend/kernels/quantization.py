@@ -14,10 +14,12 @@ def real_value(expression: str, layout: Layout, scalars: Scalars) -> str:
     return f"dequantize(int({expression}), {scale}, {offset})"
 
 
-def stored_value(expression: str, layout: Layout, scalars: Scalars) -> str:
-    """A result for the tensor, quantized if it is quantized."""
+def stored_value(expression: str, layout: Layout, scalars: Scalars, *, nan: bool = True) -> str:
+    """A result for the tensor, quantized if it is quantized. `nan` says that it may be NaN."""
     if (quantization := layout.quantization) is None:
         return expression
+    if nan:
+        expression = f"zero_if_nan({expression})"
     inverse = scalars.constant(1 / quantization.scale)
     offset = scalars.constant(quantization.offset, S32)
     limits = np.iinfo(layout.dtype)

@@ -28,7 +28,6 @@ from gc_backend.kernels.lines import Lines, add_lines, batches, partial_results
 from gc_backend.kernels.operation import Layouts, Operation
 from gc_backend.kernels.plan import Plan
 from gc_backend.kernels.pointwise import Pointwise
-from gc_backend.kernels.quantization import stored_value
 from gc_backend.kernels.words import as_finite
 from gc_backend.runtime import DeviceLike, Tensor
 
@@ -85,12 +84,10 @@ class Softmax(Operation):
     def job(self, inputs: Layouts, outputs: Layouts, scalars: Scalars) -> Job:
         (src,), dst = inputs, outputs[0]
         shape = src.shape or (1,)
-        before, scale = scalars.runtime(0), scalars.runtime(1)
-        prologue = f"src * {before}" if self.positive_beta else f"scale_logit(src, {before})"
-        if src.quantization is not None:  # Its scale joins beta, so no real value can overflow.
-            prologue = f"dequantize(int(src), {before}, 0)"
-            step = scalars.constant(src.quantization.scale)
-            scale = f"clamp({scale} * {step}, {_SCALES[0]!r}, {_SCALES[1]!r})"
+        prologue, scale = self._logits(src, scalars)
+        epilogue = "value"
+        if dst.quantization is not None:
+            epilogue = f"quantize_probability(value, {dst.quantization.offset})"
         options: dict[str, OptionValue] = {"SCALE": scale}
         body = Hook()
         if self.log:
@@ -101,7 +98,7 @@ class Softmax(Operation):
         return Job(
             shape,
             Hook(prologue, (Operand.of("src", 0, src, shape),)),
-            Hook(stored_value("value", dst, scalars), (), (Operand.of("dst", 1, dst, shape),)),
+            Hook(epilogue, (), (Operand.of("dst", 1, dst, shape),)),
             plain_axes(range(src.ndim)),
             (self._axis(src),),
             body=body,
@@ -132,6 +129,20 @@ class Softmax(Operation):
             return window
         extent = src.shape[self._axis(src)]
         return window.replace(self._axis(src), (0, extent, extent))
+
+    def _logits(self, src: Layout, scalars: Scalars) -> tuple[str, str]:
+        """GLSL for the values whose differences count, and for the factor of those."""
+        before, scale = scalars.runtime(0), scalars.runtime(1)
+        x = "src" if src.quantization is None else "beside_whole_numbers(int(src))"
+        if not self.positive_beta:
+            x = f"scale_logit({x}, {before})"
+        elif src.dtype == F32:
+            return f"src * {before}", scale
+        else:  # Differences in a narrow type cannot overflow, so this saves a product an element.
+            scale = f"{before} * {scale}"
+        if src.quantization is not None:
+            scale = f"{scale} * {scalars.constant(src.quantization.scale)}"
+        return x, f"clamp({scale}, {_SCALES[0]!r}, {_SCALES[1]!r})"
 
     def _axis(self, src: Layout) -> int:
         return normalize_axis(self.name, self.axis, max(src.ndim, 1))

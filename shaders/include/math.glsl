@@ -40,15 +40,26 @@ uint saturate_uint(float x, const int bits) {
 const float WHOLE_NUMBERS = 12582912.0;
 const int WHOLE_NUMBERS_BITS = 0x4b400000;
 
+// WHOLE_NUMBERS + code, exactly.
+float beside_whole_numbers(int code) { return intBitsToFloat(WHOLE_NUMBERS_BITS + code); }
+
 float dequantize(int code, float scale, int offset) {
     precise float real = (intBitsToFloat(code + (WHOLE_NUMBERS_BITS - offset)) - WHOLE_NUMBERS) * scale;
     return real;
 }
 
 int quantize(float real, float inverse_scale, int offset, const int lowest, const int highest) {
-    precise float steps = (is_nan(real) ? 0.0 : real) * inverse_scale;
+    precise float steps = real * inverse_scale;
     precise float whole = clamp(steps, float(lowest - offset), float(highest - offset)) + WHOLE_NUMBERS;
     return floatBitsToInt(whole) - (WHOLE_NUMBERS_BITS - offset);
+}
+
+float zero_if_nan(float x) { return is_nan(x) ? 0.0 : x; }
+
+// In steps of 1/256.
+int quantize_probability(float probability, const int offset) {
+    int whole = floatBitsToInt(fma(probability, 256.0, WHOLE_NUMBERS));
+    return min(whole, WHOLE_NUMBERS_BITS + 255) - (WHOLE_NUMBERS_BITS - offset);
 }
 
 // ---- Arithmetic. The saturating forms saturate at 32 bits.
