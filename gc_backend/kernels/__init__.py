@@ -1,26 +1,5 @@
-"""Kernels: validate, configure, run. Each has a table of variants and picks one per device."""
+"""Kernels: validate, configure, run. __init__.pyi lists the classes, which load on first use."""
 
-from gc_backend.kernels.base import Kernel
-from gc_backend.kernels.convolution import ConvolutionKernel
-from gc_backend.kernels.elementwise import AddKernel, MultiplyKernel, SubtractKernel
-from gc_backend.kernels.gemm import GEMMMatrixMultiplyKernel
-from gc_backend.kernels.layers import *  # noqa: F403
-from gc_backend.kernels.matrix_addition import GEMMMatrixAdditionKernel
-from gc_backend.kernels.softmax import (
-    Logits1DMaxShiftExpSumKernel,
-    Logits1DNormKernel,
-    SoftmaxKernel,
-)
+import lazy_loader
 
-__all__ = [
-    "AddKernel",
-    "ConvolutionKernel",
-    "GEMMMatrixAdditionKernel",
-    "GEMMMatrixMultiplyKernel",
-    "Kernel",
-    "Logits1DMaxShiftExpSumKernel",
-    "Logits1DNormKernel",
-    "MultiplyKernel",
-    "SoftmaxKernel",
-    "SubtractKernel",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

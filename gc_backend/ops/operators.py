@@ -7,10 +7,17 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gc_backend.core import type_name
-from gc_backend.ops import creation, elementwise, products, views
+from gc_backend.ops import creation, elementwise, views
 from gc_backend.ops.apply import TensorLike
 from gc_backend.runtime import Tensor
 from gc_backend.runtime.tensor import current_trace, refuse_while_tracing
+
+
+def _matmul(a: TensorLike, b: TensorLike, *, out: Tensor | None = None) -> Tensor:
+    from gc_backend.ops.products import matmul  # Slow to import.
+
+    return matmul(a, b, out=out)
+
 
 _UFUNCS: dict[np.ufunc, Callable[..., Tensor]] = {
     np.add: elementwise.add,
@@ -26,14 +33,14 @@ _UFUNCS: dict[np.ufunc, Callable[..., Tensor]] = {
     np.log: elementwise.log,
     np.sqrt: elementwise.sqrt,
     np.tanh: elementwise.tanh,
-    np.matmul: products.matmul,
+    np.matmul: _matmul,
 }
 _BINARY_OPERATORS: dict[str, Callable[..., Tensor]] = {
     "add": elementwise.add,
     "sub": elementwise.subtract,
     "mul": elementwise.multiply,
     "truediv": elementwise.divide,
-    "matmul": products.matmul,
+    "matmul": _matmul,
 }
 _DLPACK_CPU = (1, 0)
 
