@@ -1,26 +1,37 @@
 #version 450
 // Matrix multiply without shared memory or barriers, for CPU drivers (see gemm.glsl). An
-// invocation sums TILE_M x 4 results. The whole workgroup reads the same elements of a, which
-// such drivers load once and not once a lane.
+// invocation sums TILE_M x 4 results.
+//
+//   SHARERS   invocations of a subgroup that share out the loads of a, which are the slow part
 #ifndef TILE_M
 #define TILE_M 8
 #define TILE_N 64
 #define WIDTH 4
+#define SHARERS 1
+#endif
+#if SHARERS > 1
+#extension GL_KHR_shader_subgroup_shuffle : require
+#define SHARER (gl_SubgroupInvocationID % SHARERS)
+#define FROM_SHARER(value, sharer) subgroupShuffle(value, sharer)
+#else
+#define SHARER 0u
+#define FROM_SHARER(value, sharer) value
 #endif
 #include "gemm.glsl"
 
 layout(local_size_x = TILE_N / 4) in;
 
+const uint LOADS = TILE_M / SHARERS;
+
 void main() {
     find_tile();
     uint column = first_column + 4u * gl_LocalInvocationID.x;
-    Term rows[TILE_M], columns[4];
-    vec4 sums[TILE_M];
-    [[unroll]] for (uint row = 0u; row < TILE_M; ++row) {
-        rows[row] = a_line(min(first_row + row, m_size - 1u));
-        sums[row] = vec4(0.0);
-    }
+    Term rows[LOADS], columns[4];
+    [[unroll]] for (uint load = 0u; load < LOADS; ++load)
+        rows[load] = a_line(min(first_row + load * SHARERS + SHARER, m_size - 1u));
     [[unroll]] for (uint lane = 0u; lane < 4u; ++lane) columns[lane] = b_line(min(column + lane, n_size - 1u));
+    vec4 sums[TILE_M];
+    [[unroll]] for (uint row = 0u; row < TILE_M; ++row) sums[row] = vec4(0.0);
 
     for (uint k = 0u; k < k_size; ++k) {
         Term left = a_depth(k), right = b_depth(k);
@@ -30,8 +41,13 @@ void main() {
             uint bits = b_get(held ? columns[lane].address + right.address : 0u);
             values[lane] = held ? uintBitsToFloat(bits) : 0.0;
         }
-        [[unroll]] for (uint row = 0u; row < TILE_M; ++row)
-            sums[row] = fma(vec4(uintBitsToFloat(a_get(rows[row].address + left.address))), values, sums[row]);
+        [[unroll]] for (uint load = 0u; load < LOADS; ++load) {
+            float factor = uintBitsToFloat(a_get(rows[load].address + left.address));
+            [[unroll]] for (uint sharer = 0u; sharer < SHARERS; ++sharer) {
+                uint row = load * SHARERS + sharer;
+                sums[row] = fma(vec4(FROM_SHARER(factor, sharer)), values, sums[row]);
+            }
+        }
     }
     [[unroll]] for (uint row = 0u; row < TILE_M; ++row) emit_sums(first_row + row, column, sums[row]);
 }

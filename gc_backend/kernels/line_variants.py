@@ -121,7 +121,7 @@ def _split_columns(lines: Lines) -> Tiling:
 
 def _barrier_free(lines: Lines, lanes: int) -> Tiling:
     depth = min(_depth_for(lines, _VALUES), 8, ceil_div(lines.packets, lanes))
-    tiling = Tiling(max(32, lanes), lanes, depth)
+    tiling = Tiling(32 if lanes == 1 else lanes, lanes, depth)
     if lines.length * lines.total < 2**16:
         return tiling
     return tiling._replace(parts=_parts_to_fill(lines, tiling, _CPU_GROUPS))

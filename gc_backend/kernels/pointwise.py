@@ -132,9 +132,8 @@ class Turn(NamedTuple):
 
 
 def _walk(space: Space, gpu_unroll: int, vectors: bool = True) -> Walk:
-    if space.limits.is_cpu:
-        return Walk(128, 4 if space.job.size >= 2**16 else 1, vectors)
-    return Walk(128, gpu_unroll if space.job.size >= 2**20 else 1, vectors)
+    unrolls = not space.limits.is_cpu and space.job.size >= 2**20
+    return Walk(128, gpu_unroll if unrolls else 1, vectors)
 
 
 def _walk_contiguous(space: Space) -> Walk:

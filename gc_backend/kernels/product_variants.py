@@ -149,8 +149,9 @@ def _register_variant(rated: Rated) -> Variant[Product, Tile | DotProducts]:
 
 
 def _direct(product: Product) -> Tile:
-    rows = 16 if product.m > 8 else 4
-    return Tile("gemm_direct", rows, 32 if product.n <= 96 else 64, 1, {})
+    limits, rows = product.limits, 32 if product.m >= 256 else 16 if product.m > 8 else 8
+    sharers = min(limits.subgroup_size, 8) if limits.subgroup_shuffle else 1
+    return Tile("gemm_direct", rows, 32, 1, {"SHARERS": sharers})
 
 
 VARIANTS: tuple[Variant[Product, Tile | DotProducts], ...] = (
