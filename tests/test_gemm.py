@@ -114,7 +114,7 @@ def test_workgroup_matrices(rng, device, case, add):
 @pytest.mark.parametrize("orders", ["CT", "TS"])
 def test_large_odd_operands_are_realigned(rng, device, monkeypatch, orders):
     monkeypatch.setattr(realign, "_MIN_USES", 1)
-    monkeypatch.setattr(realign, "_MIN_MULTIPLIES", 1)
+    monkeypatch.setattr(realign, "_MIN_MULTIPLIES", {4: 1})
     for size in (35 * 132, 43 * 132):  # Leave NaNs in the pool, for scratch memory to pick up.
         gcb.full(size, np.nan)
     kernel = run_variant("split_k", rng, device, np.float32, (), 35, 131, 43, orders)
@@ -123,7 +123,7 @@ def test_large_odd_operands_are_realigned(rng, device, monkeypatch, orders):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_a_large_odd_product(rng, device, dtype):
-    size = 67 if device.is_cpu else 1027
+    size = 67 if device.is_cpu else 1667
     (a, x), (b, y) = (matrix(rng, (size, size), dtype, device, order) for order in "CT")
     check((x @ y).numpy(), a, b)
 

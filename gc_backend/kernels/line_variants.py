@@ -103,6 +103,8 @@ def _column_group(lines: Lines, lanes: int, abreast: int, largest: int) -> tuple
 
 def _resident_columns(lines: Lines) -> Tiling:
     lanes = _power_of_two_from(ceil_div(lines.length, _depth_for(lines, _MAX_COLUMN_VALUES)))
+    while lanes * lines.abreast < _GPU_INVOCATIONS // 2 and 4 * lanes < lines.length:
+        lanes *= 2
     # Single elements are misaligned, and longer runs of them split fewer cache sectors.
     abreast = 64 if lines.packing.width == 1 else 32 // lines.packing.width
     local_size, lanes = _column_group(lines, lanes, abreast, 512)

@@ -44,7 +44,7 @@ class Rated(NamedTuple):
 
 
 #: Summing the parts of k takes a dispatch, a step a part, and a little for each partial result.
-_DISPATCH_TIME, _PART_TIME, _PARTIAL_RESULT_TIME = 4300, 50, 0.13
+_DISPATCH_TIME, _PART_TIME, _PARTIAL_RESULT_TIME = 4300, 50, 0.25
 _PARTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)
 
 
@@ -59,6 +59,8 @@ def _time(product: Product, rated: Rated, gathered: int, parts: int) -> float:
     time = ceil_div(product.k, parts * tile.k) * step + load * rated.overhead
     if parts > 1:
         results = product.batch * product.m * product.n / units
+        if product.n % 4:  # They then move an element at a time.
+            results *= 4
         time += _DISPATCH_TIME + parts * (_PART_TIME + results * _PARTIAL_RESULT_TIME)
     return time
 

@@ -7,7 +7,8 @@ from gc_backend.kernels.pointwise import schedule_pointwise
 from gc_backend.kernels.product import Product
 
 #: A copy pays when each of its elements is then used this often, in a product this large.
-_MIN_USES, _MIN_MULTIPLIES = 384, 2**28
+#: Tensor cores, whose vectors are of 8, gain from it far sooner.
+_MIN_USES, _MIN_MULTIPLIES = 384, {4: 2**32, 8: 2**28}
 _MAX_COPY_BYTES = 2**29
 
 
@@ -19,7 +20,7 @@ def is_worth_realigning(product: Product, run: int) -> bool:
     return (
         product.k_rank == product.n_rank == 1
         and bool(unaligned)
-        and multiplies >= _MIN_MULTIPLIES
+        and multiplies >= _MIN_MULTIPLIES[run]
         and all(
             uses[operand] >= _MIN_USES
             and multiplies // uses[operand] * operand.dtype.itemsize <= _MAX_COPY_BYTES

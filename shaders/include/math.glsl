@@ -7,7 +7,11 @@ bool is_nan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; 
 
 // ---- Conversions. Integers of any size are held as int or uint.
 
-float round_to_half(float x) { return unpackHalf2x16(pack_halves(vec2(x, 0.0))).x; }
+// Drivers drop a conversion to f16 and back, so the bits pass through a zero that they cannot see.
+float round_to_half(float x) {
+    uint zero = uint(gl_WorkGroupID.x >= gl_NumWorkGroups.x);
+    return unpackHalf2x16(pack_halves(vec2(x, 0.0)) ^ zero).x;
+}
 
 // Rounds once. From 2^31 up, float(x) rounds twice on some drivers.
 float nearest_float(uint x) {

@@ -243,7 +243,14 @@ def _has_many_outputs(sliding: Sliding) -> bool:
     return sliding.job.size >= (_MANY_ON_CPU if sliding.limits.is_cpu else _MANY_ON_GPU)
 
 
-GPU_TILES = Unrolled(local_size=128, width=8, rows=8, patch=72)
+def _gpu_tiles(sliding: Sliding) -> Unrolled:
+    if sliding.job.body.inputs[0].dtype.itemsize < 4:
+        return Unrolled(local_size=128, width=8, rows=8, patch=100)
+    # Tall tiles of a narrow plane scatter their stores, and a small window has little to reuse.
+    narrow = 8 < sliding.job.shape[-1] < 16 and sliding.patch(1, 1) <= 9
+    return Unrolled(local_size=128, width=8, rows=4 if narrow else 8, patch=72)
+
+
 CPU_TILES = Unrolled(local_size=64, width=4, rows=4, patch=56)
 ROWS = Unrolled(local_size=128, width=4, rows=1, patch=56)
 LOOP = Looped(local_size=128)
@@ -252,7 +259,7 @@ VARIANTS: tuple[Variant[Sliding, Unrolled | Looped], ...] = (
     Variant(
         "unrolled_tiles",
         _has_many_outputs,
-        lambda sliding: CPU_TILES if sliding.limits.is_cpu else GPU_TILES,
+        lambda sliding: CPU_TILES if sliding.limits.is_cpu else _gpu_tiles(sliding),
         requires=_can_unroll,
     ),
     Variant("unrolled_rows", always, lambda _: ROWS, requires=_can_unroll),
