@@ -37,6 +37,7 @@ Block part(const Block& block, uint64_t offset, uint64_t size, std::shared_ptr<U
 
 PYBIND11_MODULE(kompute, module) {
     py::register_local_exception_translator(translate);
+    Py_AtExit(Stream::quiesce);
 
     module.def("refuse_after_fork", refuseAfterFork);
     module.def("live_objects", [] {
@@ -59,7 +60,7 @@ PYBIND11_MODULE(kompute, module) {
             return Block{own<Memory>(self, bytes, host), 0, bytes, std::make_shared<Use>()};
         });
 
-    py::class_<Block>(module, "Block", py::buffer_protocol())
+    py::class_<Block>(module, "Block")
         .def_readonly("size", &Block::size)
         .def("carve",
              [](const Block& self, uint64_t offset, uint64_t size) {
@@ -68,12 +69,7 @@ PYBIND11_MODULE(kompute, module) {
         .def("view",
              [](const Block& self, uint64_t offset) {
                  return part(self, offset, self.size - offset, self.use);
-             })
-        .def_buffer([](const Block& self) {
-            if (self.memory->tensorType() != kp::Tensor::TensorTypes::eHost)
-                throw std::invalid_argument("device memory is not mapped");
-            return py::buffer_info(self.memory->data<uint8_t>() + self.offset, self.size);
-        });
+             });
 
     py::class_<Pipeline, std::shared_ptr<Pipeline>>(module, "Pipeline")
         .def(py::init([](const Block& placeholder, std::string_view spirv, size_t bindings,
@@ -90,8 +86,8 @@ PYBIND11_MODULE(kompute, module) {
         .def(py::init())
         .def("append", [](Program& self, std::shared_ptr<Pipeline> pipeline,
                           const Bindings& bindings, decltype(Dispatch::scalars) scalars,
-                          std::vector<uint32_t> constants, kp::Workgroup groups) {
-            Dispatch dispatch{pipeline, {}, scalars, constants, groups};
+                          std::vector<uint32_t> constants, kp::Workgroup groups, Label label) {
+            Dispatch dispatch{pipeline, {}, scalars, constants, groups, label};
             for (const auto& [slot, offset, range, writes] : bindings)
                 dispatch.bindings.push_back({slot, offset, range, writes});
             self.dispatches.push_back(std::move(dispatch));
@@ -110,10 +106,12 @@ PYBIND11_MODULE(kompute, module) {
                  self.run(program.dispatches, bound, std::string_view(scalars));
              })
         .def("copy", &Stream::copy)
-        .def("submit", &Stream::submit)
+        .def("upload", &Stream::upload)
+        .def("download", &Stream::download)
+        .def("is_idle", &Stream::isIdle)
         .def("wait", &Stream::wait)
         .def("synchronize", &Stream::synchronize)
-        .def("take_ticks", [](Stream& self) { return std::exchange(self.ticks, {}); })
+        .def("take_timings", [](Stream& self) { return std::exchange(self.timings, {}); })
         .def_readwrite("timing", &Stream::timing)
         .def_readonly("dispatches", &Stream::dispatches)
         .def_readonly("barriers", &Stream::barriers)

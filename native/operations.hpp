@@ -9,6 +9,9 @@ namespace gcb {
 using Stage = vk::PipelineStageFlagBits;
 using Access = vk::AccessFlagBits;
 
+// What a profile says of a dispatch: its name, and the bytes that it moves.
+using Label = std::pair<std::string, uint64_t>;
+
 // One dispatch of a program. Slots index the blocks given when it runs, and each of `scalars` is
 // a position in `constants` with the index of the word, also given then, that goes there.
 struct Dispatch {
@@ -22,6 +25,7 @@ struct Dispatch {
     std::vector<std::pair<uint32_t, uint32_t>> scalars;
     std::vector<uint32_t> constants;
     kp::Workgroup groups;
+    Label label;
 };
 
 struct Operation : kp::OpBase {

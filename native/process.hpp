@@ -1,9 +1,11 @@
-// What the rest of the glue needs to know about the process: forks and the GIL.
+// What the rest of the glue needs to know about the process: forks, the GIL and host memory.
 #pragma once
 
 #include <pybind11/pybind11.h>
+#include <unistd.h>
 
 #include <atomic>
+#include <cstring>
 #include <exception>
 #include <memory>
 #include <stdexcept>
@@ -39,10 +41,12 @@ std::shared_ptr<T> own(Args&&... args) {
     });
 }
 
-// Not a scope guard: taking the GIL back during interpreter shutdown ends a daemon thread by
-// unwinding it, which aborts the process if it happens inside a destructor.
+// The threads that are at work inside `withoutGil`.
+inline std::atomic<int> working{0};
+
 template <typename Work>
 void withoutGil(Work work) {
+    ++working;
     PyThreadState* state = PyEval_SaveThread();
     std::exception_ptr failure;
     try {
@@ -50,8 +54,29 @@ void withoutGil(Work work) {
     } catch (const std::exception&) {
         failure = std::current_exception();
     }
-    PyEval_RestoreThread(state);
+    --working;
+    try {
+        PyEval_RestoreThread(state);
+    } catch (...) {
+        // The interpreter is exiting and wants to unwind this daemon thread, which would run
+        // destructors without the GIL.
+        for (;;) pause();
+    }
     if (failure) std::rethrow_exception(failure);
+}
+
+// The memory of a C-contiguous Python object.
+struct HostBytes : Py_buffer {
+    HostBytes(pybind11::handle object, int flags) {
+        if (PyObject_GetBuffer(object.ptr(), this, flags)) throw pybind11::error_already_set();
+    }
+    HostBytes(const HostBytes&) = delete;
+    ~HostBytes() { PyBuffer_Release(this); }
+};
+
+inline void copyOnHost(void* to, const void* from, size_t bytes) {
+    const auto copy = [&] { std::memcpy(to, from, bytes); };
+    bytes < 1 << 18 ? copy() : withoutGil(copy);
 }
 
 }  // namespace gcb

@@ -39,6 +39,13 @@ struct Block {
         if (start > size || bytes > size - start)
             throw std::out_of_range("a byte range reaches beyond its block of device memory");
     }
+
+    uint8_t* mapped(uint64_t start, uint64_t bytes) const {
+        require(start, bytes);
+        if (memory->tensorType() != kp::Tensor::TensorTypes::eHost)
+            throw std::invalid_argument("device memory is not mapped");
+        return memory->data<uint8_t>() + offset + start;
+    }
 };
 
 struct Pipeline : OnDevice, kp::Algorithm {

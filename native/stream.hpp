@@ -1,10 +1,11 @@
 // The command stream: records operations in order, in batches that are submitted asynchronously.
-// The GIL guards all state. It is released only inside `await`, which changes nothing meanwhile.
+// The GIL guards all state. It is released only to wait and to copy host memory.
 #pragma once
 
 #include <chrono>
 #include <deque>
 #include <kompute/Sequence.hpp>
+#include <thread>
 
 #include "operations.hpp"
 
@@ -18,7 +19,8 @@ struct Batch : OnDevice, kp::Sequence {
     vk::UniqueQueryPool timestamps;
     const Pipeline* bound = nullptr;
     uint64_t serial = 0, bytes = 0;
-    uint32_t descriptors = 0, queries = 0;
+    uint32_t descriptors = 0;
+    std::vector<Label> timed;  // each has two timestamps
 
     explicit Batch(std::shared_ptr<Device> device)
         : OnDevice{device},
@@ -33,13 +35,28 @@ class Stream {
   public:
     static constexpr size_t maxInFlight = 8;
     static constexpr uint64_t eagerBytes = 16 << 20;  // this much work is worth starting at once
+    static constexpr int64_t eagerUploadBytes = 1 << 19;
     bool timing = false;
-    std::vector<uint64_t> ticks;  // start and end of each timed dispatch that has finished
+    // The first and last tick of each timed dispatch that has finished.
+    std::vector<std::tuple<Label, uint64_t, uint64_t>> timings;
     uint64_t dispatches = 0, barriers = 0, submissions = 0;
 
     Stream(std::shared_ptr<Device> device, uint32_t pollMicroseconds)
-        : device(device), poll(pollMicroseconds) {}
-    ~Stream() { vkQueueWaitIdle(*device->queue); }
+        : device(device), poll(pollMicroseconds) {
+        all.insert(this);
+    }
+    ~Stream() {
+        all.erase(this);
+        vkQueueWaitIdle(*device->queue);
+    }
+
+    // A driver must be idle when the process tears it down. This runs after the interpreter has
+    // gone, when no daemon thread can queue more.
+    static void quiesce() {
+        if (forked) return;
+        while (working) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        for (const Stream* stream : all) vkQueueWaitIdle(*stream->device->queue);
+    }
 
     size_t inFlightCount() const { return inFlight.size(); }
 
@@ -67,12 +84,36 @@ class Stream {
         batch.record(op);
     }
 
+    // Transfers pass through the bytes at `at` in `staging`, which no queued work may use.
+    void upload(const Block& to, uint64_t offset, const Block& staging, uint64_t at,
+                py::handle array) {
+        check();
+        const HostBytes host(array, PyBUF_SIMPLE);
+        copyOnHost(staging.mapped(at, host.len), host.buf, host.len);
+        copy(to, offset, &staging, at, host.len);
+        if (host.len >= eagerUploadBytes) submit();
+    }
+
+    void download(const Block& from, uint64_t offset, const Block& staging, uint64_t at,
+                  py::handle array) {
+        const HostBytes host(array, PyBUF_WRITABLE);
+        copy(staging, at, &from, offset, host.len);
+        wait(staging);
+        copyOnHost(host.buf, staging.mapped(at, host.len), host.len);
+    }
+
+    bool isIdle(const Block& block) {
+        check();
+        const uint64_t batch = block.use->batch;
+        if (recording && recording->serial <= batch) return false;
+        retire();
+        return inFlight.empty() || inFlight.front()->serial > batch;
+    }
+
     void submit() {
         check();
         if (!recording) return;
-        lost = true;  // stays set if the submission throws: its work is gone
-        recording->evalAsync();
-        lost = false;
+        orLose([&] { recording->evalAsync(); });
         inFlight.push_back(std::move(recording));
         ++submissions;
     }
@@ -81,6 +122,7 @@ class Stream {
     void synchronize() { waitFor(serial); }
 
   private:
+    static inline std::set<const Stream*> all;
     std::shared_ptr<Device> device;
     std::chrono::microseconds poll;
     std::shared_ptr<Batch> recording;
@@ -88,11 +130,22 @@ class Stream {
     std::vector<std::shared_ptr<Batch>> spare;
     std::vector<vk::DescriptorBufferInfo> ranges;
     uint64_t serial = 0, epoch = 1;
-    bool lost = false;
+    std::string failure;
 
     void check() const {
         refuseAfterFork();
-        if (lost) throw DeviceError("the device is unusable after an earlier failure");
+        if (!failure.empty()) throw DeviceError("the device is lost (" + failure + ")");
+    }
+
+    // After a failed submission or wait, nothing says which of the queued work has run.
+    template <typename Work>
+    void orLose(Work work) {
+        try {
+            work();
+        } catch (const vk::SystemError& error) {
+            failure = error.what();
+            check();
+        }
     }
 
     // The batch being recorded, with room for one more operation.
@@ -158,7 +211,8 @@ class Stream {
                 batch.timestamps = device->handle->createQueryPoolUnique(
                     {{}, vk::QueryType::eTimestamp, 2 * Batch::maxOperations});
             op->timestamps = *batch.timestamps;
-            op->query = std::exchange(batch.queries, batch.queries + 2);
+            op->query = 2 * batch.timed.size();
+            batch.timed.push_back(dispatch.label);
         }
         op->rebind = std::exchange(batch.bound, op->pipeline.get()) != op->pipeline.get();
         batch.record(op);
@@ -184,20 +238,26 @@ class Stream {
     }
 
     void retire() {
+        orLose([&] { retireFinished(); });
+    }
+
+    void retireFinished() {
         while (!inFlight.empty() && finished(*inFlight.front())) {
             auto batch = std::move(inFlight.front());
             inFlight.pop_front();
             batch->evalAwait();
-            if (batch->queries) {
-                const auto times = device->handle->getQueryPoolResults<uint64_t>(
-                    *batch->timestamps, 0, batch->queries, 8 * batch->queries, 8,
+            if (const uint32_t queries = 2 * batch->timed.size()) {
+                const auto ticks = device->handle->getQueryPoolResults<uint64_t>(
+                    *batch->timestamps, 0, queries, 8 * queries, 8,
                     vk::QueryResultFlagBits::e64 | vk::QueryResultFlagBits::eWait);
-                ticks.insert(ticks.end(), times.value.begin(), times.value.end());
+                for (uint32_t i = 0; i < queries; i += 2)
+                    timings.emplace_back(batch->timed[i / 2], ticks.value[i], ticks.value[i + 1]);
+                batch->timed.clear();
             }
             batch->clear();
             device->handle->resetDescriptorPool(*batch->descriptorPool);
             batch->bound = nullptr;
-            batch->bytes = batch->descriptors = batch->queries = 0;
+            batch->bytes = batch->descriptors = 0;
             if (spare.size() <= maxInFlight) spare.push_back(std::move(batch));
         }
     }
@@ -216,12 +276,13 @@ class Stream {
 
     // Polls, then blocks for a moment; returns in any case so that signals are seen.
     void await(std::shared_ptr<Batch> batch) {
-        withoutGil([&] {
+        const auto block = [&] {
             const auto deadline = std::chrono::steady_clock::now() + poll;
             while (std::chrono::steady_clock::now() < deadline)
                 if (finished(*batch)) return;
             (void)device->handle->waitForFences(batch->mFence, true, 20'000'000);
-        });
+        };
+        orLose([&] { withoutGil(block); });
         batch.reset();
         retire();
         if (PyErr_CheckSignals()) throw py::error_already_set();

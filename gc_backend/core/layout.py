@@ -1,5 +1,6 @@
 """Where a tensor's elements lie in its buffer, and the views of them that need no copy."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -26,6 +27,16 @@ def dense_strides(shape: Shape) -> tuple[int, ...]:
         strides.append(stride)
         stride *= extent or 1
     return tuple(strides[::-1])
+
+
+@functools.lru_cache(1024)
+def _is_dense(shape: Shape, strides: tuple[int, ...]) -> bool:
+    expected = 1
+    for extent, stride in zip(shape[::-1], strides[::-1], strict=True):
+        if stride != expected and extent != 1:
+            return 0 in shape
+        expected *= extent
+    return True
 
 
 class Layout(NamedTuple):
@@ -55,12 +66,7 @@ class Layout(NamedTuple):
     @property
     def is_dense(self) -> bool:
         """Whether the elements are C-contiguous, at any offset. Empty layouts are."""
-        expected = 1
-        for extent, stride in zip(self.shape[::-1], self.strides[::-1], strict=True):
-            if stride != expected and extent != 1:
-                return 0 in self.shape
-            expected *= extent
-        return True
+        return _is_dense(self.shape, self.strides)
 
     @property
     def bounds(self) -> tuple[int, int]:

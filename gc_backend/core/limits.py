@@ -1,6 +1,9 @@
 """What a device can do, as plain data: variants are chosen from this and nothing else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from gc_backend.core.shapes import as_bool, as_int, as_ints, describe
 
 #: Every tensor is smaller than this, so that shaders can index it with 32 bits.
 MAX_TENSOR_BYTES = 2**32
@@ -42,3 +45,35 @@ class Limits:
     workgroup_matrices: tuple[MatrixShape, ...] = ()
     #: Nanoseconds per timestamp tick; 0 if the device has no timestamps.
     timestamp_ns: float = 0.0
+
+    def lowered(self, **changes: Any) -> "Limits":
+        """These limits with some changed, none of them to more than the hardware can do."""
+        names = [each.name for each in fields(self) if each.name not in _FIXED]
+        if unknown := sorted(changes.keys() - names):
+            raise TypeError(f"with_limits: a limit must be one of {names}, got {unknown}")
+        checked = {name: _lowered(name, getattr(self, name), new) for name, new in changes.items()}
+        return replace(self, **checked)
+
+
+_FIXED = ("subgroup_size", "timestamp_ns")
+#: These only steer the choice of a variant, so they may also be raised.
+_HINTS = {"is_cpu": True, "compute_units": 2**16}
+
+
+def _lowered(name: str, current: Any, value: Any) -> Any:
+    what, most = f"with_limits: {name}", _HINTS.get(name, current)
+    if name.endswith("_matrices"):
+        if not isinstance(value, tuple | list):
+            raise TypeError(f"{what} must be a tuple of shapes, got {describe(value)}")
+        value = tuple(as_ints(what, shape) for shape in value)
+        is_lower = set(value) <= set(most)
+    elif isinstance(most, tuple):
+        value = as_ints(what, value, 1)
+        is_lower = len(value) == len(most) and all(map(int.__le__, value, most))
+    else:
+        floor = BINDING_ALIGNMENT if name == "allocation_bytes" else 1
+        value = as_bool(what, value) if isinstance(most, bool) else as_int(what, value, floor)
+        is_lower = value <= most
+    if not is_lower:
+        raise ValueError(f"{what} must stay within {most}, got {describe(value)}")
+    return value

@@ -14,6 +14,7 @@ DTYPES: tuple[np.dtype[Any], ...] = tuple(
     for name in ("float32", "float16", "int8", "uint8", "int16", "uint16", "int32", "uint32")
 )
 
+_IDS = frozenset(map(id, DTYPES))
 _CANONICAL = {(dtype.kind, dtype.itemsize): dtype for dtype in DTYPES}
 _NARROWER = {("f", 8): "float32", ("i", 8): "int32"}
 _QUANTIZED_NAMES = {"uint8": "QASYMM8", "int8": "QASYMM8_SIGNED", "int16": "QSYMM16"}
@@ -63,11 +64,13 @@ def _unsupported(received: str) -> TypeError:
 
 def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     """The member of DTYPES that `dtype` names, in native byte order."""
+    if id(dtype) in _IDS:
+        return dtype  # type: ignore[return-value]
     if dtype is None:  # NumPy would read it as float64.
         raise _unsupported("None")
     try:
         parsed = np.dtype(dtype)
-    except (TypeError, ValueError, SyntaxError):
+    except (TypeError, ValueError, SyntaxError, OverflowError, RecursionError):
         raise _unsupported(describe(dtype)) from None
     key = (parsed.kind, parsed.itemsize)
     if key in _CANONICAL:

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from gc_backend.core import (
-    Layout,
+    MAX_RANK,
     Quantization,
     as_dtype,
-    as_shape,
     check_instance,
     check_quantization,
     describe,
 )
+from gc_backend.core.limits import MAX_TENSOR_BYTES
 from gc_backend.kernels.launch import launch, launch_into
 from gc_backend.kernels.operation import Operation
 from gc_backend.runtime import Device, Tensor, default_device
@@ -22,29 +22,22 @@ from gc_backend.runtime.tensor import current_trace
 
 TensorLike: TypeAlias = Tensor | ArrayLike
 
-_DEFAULT_DTYPES = {"f": np.float32, "i": np.int32, "u": np.int32}
+_DEFAULT_DTYPES = {"f": as_dtype("float32"), "i": as_dtype("int32"), "u": as_dtype("int32")}
 
 
 def host_array(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """`value` as a NumPy array of a supported dtype, in any layout and byte order."""
-    if isinstance(value, np.ma.MaskedArray):
-        raise TypeError("a masked array would lose its mask; pass array.filled(value)")
-    typed = hasattr(value, "dtype") or isinstance(value, memoryview)
-    if not hasattr(value, "__array__") and hasattr(value, "__dlpack__"):
-        value, typed = np.from_dlpack(value), True
-    array = np.asarray(value)
-    if array.dtype.kind not in "biuf":
+    array, given = (value, value.dtype) if type(value) is np.ndarray else _as_array(value)
+    if given.kind not in "biuf":
         raise TypeError(
             f"expected a tensor, an array of real numbers or a number, got {describe(value)}"
         )
-    as_shape(array.shape)
     if (trace := current_trace()) is not None:
         trace.arrays.append(array)
-    if dtype is None:
-        dtype = array.dtype if typed else _DEFAULT_DTYPES.get(array.dtype.kind, array.dtype)
-    target = as_dtype(dtype)
-    if np.can_cast(array.dtype, target, "equiv"):
+    target = as_dtype(given if dtype is None else dtype)
+    if array.dtype is target or np.can_cast(array.dtype, target, "equiv"):
         return array
+    _check_size(array.size * target.itemsize, array)
     if target.kind != "f" and array.size:
         limits = np.iinfo(target)
         if not limits.min <= array.min().item() <= array.max().item() <= limits.max:
@@ -56,12 +49,45 @@ def host_array(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
         return array.astype(target)
 
 
+def _as_array(value: Any) -> tuple[NDArray[Any], np.dtype[Any]]:
+    """Anything but a plain array as one, and the dtype that it stands for."""
+    if isinstance(value, np.ndarray) and isinstance(value, np.ma.MaskedArray):
+        raise TypeError("a masked array would lose its mask; pass array.filled(value)")
+    if not hasattr(value, "__array__") and hasattr(value, "__dlpack__"):
+        value = np.from_dlpack(value)
+    if hasattr(value, "dtype") or isinstance(value, memoryview):
+        array = np.asarray(value)
+        return array, array.dtype
+    _check_size(4 * _nested_size(value), value)
+    array = np.asarray(value)
+    return array, _DEFAULT_DTYPES.get(array.dtype.kind, array.dtype)
+
+
+def _nested_size(value: Any) -> int:
+    """The elements in nested sequences, going by the first item at each depth."""
+    size, item = 1, value
+    for _ in range(MAX_RANK + 1):
+        if not isinstance(item, Sequence) or isinstance(item, str | bytes | memoryview) or not item:
+            return size * (item.size if isinstance(item, np.ndarray) else 1)
+        size, item = size * len(item), item[0]
+    raise ValueError(f"an array's rank is at most {MAX_RANK}, got {describe(value)}")
+
+
+def _check_size(nbytes: int, value: Any) -> None:
+    """Refuse what would be too large, before the host converts it."""
+    if nbytes >= MAX_TENSOR_BYTES:
+        raise MemoryError(
+            f"a tensor must be smaller than 4 GiB, got {nbytes:,} bytes in a {type(value).__name__}"
+        )
+
+
 def upload(array: NDArray[Any], quantization: Quantization | None, device: Device) -> Tensor:
     """A new tensor with the values of a `host_array`."""
     dtype = as_dtype(array.dtype)
-    check_quantization(dtype, quantization)
-    tensor = Tensor.like(Layout.dense(array.shape, dtype, quantization), device)
-    tensor.upload(np.asarray(array, dtype, order="C"))
+    if quantization is not None:
+        check_quantization(dtype, quantization)
+    tensor = Tensor.dense(array.shape, dtype, quantization, device)
+    tensor.upload(np.asarray(array, dtype, "C"))
     return tensor
 
 

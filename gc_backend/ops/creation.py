@@ -12,6 +12,7 @@ from gc_backend.core import (
     ShapeLike,
     TensorInfo,
     as_dtype,
+    as_shape,
     check_instance,
     check_quantization,
     describe,
@@ -60,7 +61,9 @@ def empty(
     device: DeviceLike = None,
 ) -> Tensor:
     """A tensor whose contents are undefined."""
-    return Tensor.like(TensorInfo(shape, dtype, quantization).layout, find_device(device))
+    dtype = as_dtype(dtype)
+    check_quantization(dtype, quantization)
+    return Tensor.dense(as_shape(shape), dtype, quantization, find_device(device))
 
 
 def full(

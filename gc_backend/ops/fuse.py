@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -107,6 +108,12 @@ class Fused(Generic[Result]):
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """Pickles by name if another process can import it, and never with its recordings."""
+        name = getattr(self, "__qualname__", "")
+        module = sys.modules.get(self.__module__) if self.__module__ != "__main__" else None
+        return name if getattr(module, name, None) is self else (Fused, (self._function,))
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """The kernels that these arguments get, their GLSL and the bytes saved. Runs nothing."""

@@ -116,18 +116,14 @@ def _repr(self: Tensor) -> str:
         return f"Tensor(unallocated, {details})"
     if self.block is None or current_trace() is not None:
         return f"Tensor(traced, {details})"
-    edge, summarize = (
-        np.get_printoptions()["edgeitems"],
-        self.size > np.get_printoptions()["threshold"],
-    )
-    shown = self
+    options = np.get_printoptions()
+    edge, summarize = options["edgeitems"], self.size > options["threshold"]
+    shown = self  # Only the edges of a large tensor are printed, so only they are read.
     for axis, extent in enumerate(self.shape):
-        if (
-            summarize and extent > 2 * edge + 1
-        ):  # Only the edges are printed, so only they are read.
+        if summarize and extent > 2 * edge + 1:
             before = (slice(None),) * axis
             shape = (*shown.shape[:axis], 2 * edge + 1, *shown.shape[axis + 1 :])
-            edges = Tensor.like(shown.layout._replace(shape=shape), self.device)
+            edges = Tensor.dense(shape, self.dtype, self.quantization, self.device)
             edges[(*before, slice(edge + 1))] = shown[(*before, slice(edge + 1))]
             edges[(*before, slice(edge + 1, None))] = shown[(*before, slice(extent - edge, None))]
             shown = edges

@@ -1,22 +1,16 @@
 """A Vulkan device, and the connection to it that opens on first use."""
 
-import atexit
-import contextlib
 import dataclasses
 import functools
 import logging
 import threading
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from gc_backend.compiler import Shader, compile_shader
-from gc_backend.core import DeviceError
 from gc_backend.core.limits import Limits
 from gc_backend.runtime.native import Handle, kompute
 from gc_backend.runtime.pool import Pool
 from gc_backend.runtime.staging import Staging
-
-if TYPE_CHECKING:
-    from gc_backend.runtime.profiler import Profile
 
 _log = logging.getLogger("gc_backend.runtime")
 
@@ -33,21 +27,15 @@ class Connection:
         device = kompute().Device(instance, index)
         self.stream = kompute().Stream(device, 0 if limits.is_cpu else _POLL_MICROSECONDS)
         self.pool = Pool(device, self.stream, name, limits)
-        self.staging = Staging(device, self.stream)
-        self.profile: Profile | None = None
-        self.pipeline = functools.lru_cache(_MAX_PIPELINES)(self._build_pipeline)
-        self._placeholder = device.allocate(16, False)
-        atexit.register(self._finish)
+        self.staging = Staging(self.pool, self.stream)
+        build = functools.partial(_build_pipeline, self.pool.allocate(16))
+        self.pipeline = functools.lru_cache(_MAX_PIPELINES)(build)
         _log.info("opened %s", name)
 
-    def _build_pipeline(self, shader: Shader, bindings: int, constants: int) -> Handle:
-        _log.debug("building a pipeline for %r", shader)
-        return kompute().Pipeline(self._placeholder, compile_shader(shader), bindings, constants)
 
-    def _finish(self) -> None:
-        """Leave the driver idle while the process tears it down."""
-        with contextlib.suppress(DeviceError):  # A lost device, or a forked child.
-            self.stream.synchronize()
+def _build_pipeline(placeholder: Handle, shader: Shader, bindings: int, constants: int) -> Handle:
+    _log.debug("building a pipeline for %r", shader)
+    return kompute().Pipeline(placeholder, compile_shader(shader), bindings, constants)
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -89,7 +77,7 @@ class Device:
 
         It can lower a limit, or turn a feature off as in `with_limits(narrow_storage=False)`.
         """
-        return dataclasses.replace(self, limits=dataclasses.replace(self.limits, **changes))
+        return dataclasses.replace(self, limits=self.limits.lowered(**changes))
 
     def synchronize(self) -> None:
         """Wait for all queued work."""

@@ -25,6 +25,10 @@ _SWIFTSHADER_FOLDERS = ("/usr/lib/chromium", "/usr/lib64/chromium-browser", "/op
 _EXTRA_DRIVERS = "VK_ADD_DRIVER_FILES"
 
 _starting = threading.Lock()
+# A child must not inherit the lock from a thread that it does not have.
+os.register_at_fork(
+    before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release
+)
 
 
 def devices() -> list[Device]:
@@ -45,7 +49,7 @@ def find_device(device: DeviceLike) -> Device:
         return default_device()
     if isinstance(device, Device):
         return device
-    return _match(device if isinstance(device, str) else str(as_int("device", device)), "device")
+    return _match(device if isinstance(device, str) else as_int("device", device), "device")
 
 
 def synchronize() -> None:
@@ -54,12 +58,14 @@ def synchronize() -> None:
         device.synchronize()
 
 
-def _match(wanted: str, what: str) -> Device:
+def _match(wanted: int | str, what: str) -> Device:
     found = devices()
     # lavapipe calls itself llvmpipe.
-    text = wanted.strip().lower().replace("lavapipe", "llvmpipe")
+    text = str(wanted).strip().lower().replace("lavapipe", "llvmpipe")
+    # Longer numbers are parts of names, as in "4090".
+    is_index = isinstance(wanted, int) or (text.isdigit() and len(text) < 3)
     for device in found:
-        if text == str(device.index) if text.lstrip("-").isdigit() else text in device.name.lower():
+        if text == str(device.index) if is_index else text in device.name.lower():
             return device
     listing = "".join(f"\n  {device.index}: {device.name}" for device in found)
     raise DeviceError(f"{what}={wanted!r} matches no device's index or name. There are:{listing}")

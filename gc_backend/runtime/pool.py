@@ -4,12 +4,17 @@ A block can be reused as soon as its tensor is gone, even with work on it still 
 runs in order, and puts a barrier between conflicting uses.
 """
 
+import contextlib
+import gc
+import logging
 import threading
 from collections import Counter
 from typing import NamedTuple
 
 from gc_backend.core.limits import BINDING_ALIGNMENT, MAX_TENSOR_BYTES, Limits
 from gc_backend.runtime.native import Handle, kompute
+
+_log = logging.getLogger("gc_backend.runtime")
 
 _SLAB_BYTES = 2**21
 _MAX_BLOCKS_PER_SLAB = 1024
@@ -76,10 +81,11 @@ class Pool:
     def size_class(self, nbytes: int) -> SizeClass:
         """The class that holds `nbytes`. There are eight between two powers of two."""
         largest = min(self._limits.allocation_bytes, MAX_TENSOR_BYTES)
+        largest -= largest % BINDING_ALIGNMENT
         if nbytes >= MAX_TENSOR_BYTES or nbytes > largest:
             raise MemoryError(
                 f"a tensor must be smaller than 4 GiB, and {self._name} allocates at most "
-                f"{self._limits.allocation_bytes:,} bytes at once; got {nbytes:,} bytes"
+                f"{largest:,} bytes at once; got {nbytes:,} bytes"
             )
         step = max(BINDING_ALIGNMENT, 1 << nbytes.bit_length() >> 4)
         size = min(max(-(-nbytes // step), 1) * step, largest)
@@ -92,7 +98,7 @@ class Pool:
         with self._lock:
             if self.idle_bytes > self._limits.memory_bytes // 4:
                 self.trim()
-            slab = self._allocate(size * count)
+            slab = self.allocate(size * count)
             self.reserved_bytes += size * count
             self._slabs += 1
             cells = [_Cell(slab.carve(index * size, size), self._slabs) for index in range(count)]
@@ -110,17 +116,19 @@ class Pool:
                 size_class.idle.extend(kept)
                 self.reserved_bytes -= size_class.size * (len(cells) - len(kept))
 
-    def _allocate(self, nbytes: int) -> Handle:
+    def allocate(self, nbytes: int, *, on_host: bool = False) -> Handle:
+        """New memory from the driver. If it has none, free all that is unused and ask again."""
+        with contextlib.suppress(MemoryError):
+            return self._device.allocate(nbytes, on_host)
+        _log.info("%s has no %d bytes left; freeing the pool", self._name, nbytes)
+        gc.collect()  # Reference cycles may hold tensors.
+        self.trim()
         try:
-            return self._device.allocate(nbytes, False)
-        except MemoryError:
-            self.trim()
-        try:
-            return self._device.allocate(nbytes, False)
+            return self._device.allocate(nbytes, on_host)
         except MemoryError:
             raise MemoryError(
-                f"{self._name} cannot allocate {nbytes:,} bytes: it has "
-                f"{self._limits.memory_bytes:,}, and this process holds {self.reserved_bytes:,}"
+                f"{self._name} cannot allocate {nbytes:,} bytes{' for transfers' * on_host}: it "
+                f"has {self._limits.memory_bytes:,}, and this process holds {self.reserved_bytes:,}"
             ) from None
 
 

@@ -3,16 +3,14 @@
 import contextlib
 import json
 import os
-import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from gc_backend.core import DeviceError
 from gc_backend.runtime.device import DeviceLike
 from gc_backend.runtime.discovery import find_device
-from gc_backend.runtime.program import Dispatch
 
 
 class Event(NamedTuple):
@@ -35,15 +33,6 @@ class Profile:
 
     def __init__(self) -> None:
         self.events: list[Event] = []
-        self._queued: list[Dispatch] = []
-        self._lock = threading.Lock()
-
-    @contextlib.contextmanager
-    def recording(self, dispatches: Sequence[Dispatch]) -> Iterator[None]:
-        """Note dispatches in the order in which threads queue them."""
-        with self._lock:
-            yield
-            self._queued += dispatches
 
     def table(self) -> str:
         """Calls, time and bandwidth for each kernel, slowest first."""
@@ -80,13 +69,6 @@ class Profile:
         ]
         Path(path).write_text(json.dumps({"traceEvents": events}), encoding="utf-8")
 
-    def _finish(self, ticks: list[int], seconds_per_tick: float) -> None:
-        for dispatch, start, end in zip(self._queued, ticks[::2], ticks[1::2], strict=False):
-            times = (start - ticks[0]) * seconds_per_tick, (end - start) * seconds_per_tick
-            nbytes = sum(binding.size for binding in dispatch.bindings)
-            self.events.append(Event(dispatch.name, *times, nbytes))
-        self._queued.clear()
-
 
 @contextlib.contextmanager
 def profile(device: DeviceLike = None) -> Iterator[Profile]:
@@ -94,18 +76,20 @@ def profile(device: DeviceLike = None) -> Iterator[Profile]:
     found = find_device(device)
     if not found.limits.timestamp_ns:
         raise DeviceError(f"profile: the device must have timestamps, got {found.name}")
-    connection = found.connection
-    if connection.profile is not None:
-        raise ValueError(f"profile: blocks cannot nest, and one is open on {found.name}")
-    stream = connection.stream
+    stream = found.connection.stream
     stream.synchronize()
-    stream.take_ticks()
-    result = connection.profile = Profile()
-    stream.timing = True
+    if stream.timing:
+        raise ValueError(f"profile: blocks cannot nest, and one is open on {found.name}")
+    stream.take_timings()  # An interrupted block leaves some.
+    result = Profile()
     try:
+        stream.timing = True
         yield result
     finally:
         stream.timing = False
-        connection.profile = None
         stream.synchronize()
-        result._finish(stream.take_ticks(), found.limits.timestamp_ns * 1e-9)
+        timings, tick = stream.take_timings(), found.limits.timestamp_ns * 1e-9
+        result.events = [
+            Event(name, (start - timings[0][1]) * tick, (end - start) * tick, nbytes)
+            for (name, nbytes), start, end in timings
+        ]

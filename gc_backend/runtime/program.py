@@ -49,8 +49,8 @@ class Program:
         slots: int,
         scratch_sizes: Sequence[int] = (),
     ) -> None:
-        connection = self._connection = device.connection
-        self.dispatches = tuple(dispatches)
+        connection = device.connection
+        self._queue = connection.stream.run
         self._scratch = [connection.pool.size_class(size) for size in scratch_sizes]
         self._tables: list[Storage] = []
         self._native = kompute().Program()
@@ -64,8 +64,9 @@ class Program:
                 bindings.append(Binding(slot, 0, table.nbytes, False))
                 self._tables.append(storage)
             pipeline = connection.pipeline(dispatch.shader, len(bindings), len(dispatch.constants))
+            label = dispatch.name, sum(binding.size for binding in dispatch.bindings)
             self._native.append(
-                pipeline, bindings, dispatch.scalars, dispatch.constants, dispatch.groups
+                pipeline, bindings, dispatch.scalars, dispatch.constants, dispatch.groups, label
             )
 
     def run(self, blocks: list[Handle], scalars: bytes) -> None:
@@ -73,9 +74,4 @@ class Program:
         if self._scratch or self._tables:
             held = [size_class.take() for size_class in self._scratch] + self._tables
             blocks = blocks + [storage.block for storage in held]
-        connection = self._connection
-        if connection.profile is None:
-            connection.stream.run(self._native, blocks, scalars)
-        else:
-            with connection.profile.recording(self.dispatches):
-                connection.stream.run(self._native, blocks, scalars)
+        self._queue(self._native, blocks, scalars)

@@ -1,5 +1,6 @@
 """Tensor: device storage, its layout, and views of it. gc_backend.ops adds the operators."""
 
+import functools
 import weakref
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
@@ -32,6 +33,14 @@ def refuse_while_tracing(operation: str) -> None:
             f"{operation} is not possible in a fused function: it is traced once, when its tensors "
             "have no values, and later calls replay only its array operations. Do this outside it"
         )
+
+
+@functools.lru_cache(1024)
+def _placement(
+    shape: Shape, dtype: np.dtype[Any], quantization: Quantization | None, device: Device
+) -> tuple[SizeClass, Layout]:
+    info = TensorInfo(shape, dtype, quantization)
+    return device.connection.pool.size_class(info.total_size), info.layout
 
 
 class Tensor(Operators):
@@ -81,13 +90,14 @@ class Tensor(Operators):
         return tensor
 
     @staticmethod
-    def like(layout: Layout, device: Device) -> "Tensor":
-        """A C-contiguous tensor with the layout's shape and type, and undefined contents."""
+    def dense(
+        shape: Shape, dtype: np.dtype[Any], quantization: Quantization | None, device: Device
+    ) -> "Tensor":
+        """A C-contiguous tensor with undefined contents. The arguments' types are not checked."""
         if (trace := current_trace()) is not None:
-            return trace.empty(layout, device)
-        size_class = device.connection.pool.size_class(layout.size * layout.dtype.itemsize)
-        dense = Layout.dense(layout.shape, layout.dtype, layout.quantization)
-        return Tensor.take(size_class, dense, device)
+            return trace.empty(TensorInfo(shape, dtype, quantization).layout, device)
+        size_class, layout = _placement(shape, dtype, quantization, device)
+        return Tensor.take(size_class, layout, device)
 
     @property
     def info(self) -> TensorInfo:
