@@ -6,6 +6,8 @@
 //   LOG          gives z - log(S) instead
 //   SHIFT_ONLY   leaves S out of the result, and writes it to the operand `line_sums`
 //   RESIDENT     a line is one tile, so it is read once and stays in registers
+//   HELD         so many tiles at the start of a longer line stay there too, as f16: the
+//                prologue must give f16 values
 //   SPLIT        writes each part's maximum and sum to `partial`; with APPLY, reads them all
 //                back and finishes the part
 #include "lines.glsl"
@@ -146,12 +148,45 @@ void store_tile(uint tile, Lines by, const bool weighted) {
     }
 }
 
+void measure_tile() {
+    maxima = raise_maxima(maxima);
+    follow_maxima();
+    accumulate(sum_weights(reference, false));
+}
+
+#ifdef HELD
+uint held[HELD][DEPTH][WIDTH / 2];
+
+void measure_held_tiles() {
+    [[unroll]] for (uint tile = 0u; tile < HELD; ++tile) {
+        load_tile(tile * TILE);
+        [[unroll]] for (uint depth = 0u; depth < DEPTH; ++depth)
+            [[unroll]] for (uint lane = 0u; lane < WIDTH; lane += 2u)
+                held[tile][depth][lane / 2u] = sealed_halves(vec2(values[depth][lane], values[depth][lane + 1u]));
+        measure_tile();
+    }
+    part_begin = HELD * TILE;
+}
+
+void finish_held_tiles(Lines by) {
+    [[unroll]] for (uint tile = 0u; tile < HELD; ++tile) {
+        [[unroll]] for (uint depth = 0u; depth < DEPTH; ++depth)
+            [[unroll]] for (uint lane = 0u; lane < WIDTH; ++lane)
+                values[depth][lane] = unpackHalf2x16(held[tile][depth][lane / 2u])[lane % 2u];
+        store_tile(tile * TILE, by, false);
+    }
+    part_begin = 0u;
+}
+#else
+void measure_held_tiles() {}
+void finish_held_tiles(Lines by) {}
+#endif
+
 void measure_part() {
+    measure_held_tiles();
     for (uint tile = part_begin; tile < part_end; tile += TILE) {
         load_tile(tile);
-        maxima = raise_maxima(maxima);
-        follow_maxima();
-        accumulate(sum_weights(reference, false));
+        measure_tile();
     }
 }
 
@@ -164,6 +199,7 @@ void finish_part(uint tile) {
         tile -= TILE;
         load_tile(tile);
     }
+    finish_held_tiles(by);
 }
 
 uint last_tile() { return part_begin + (part_end - part_begin - 1u) / TILE * TILE; }

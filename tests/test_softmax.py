@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gc_backend as gcb
+from gc_backend.kernels import SoftmaxKernel
 from tests.support import (
     FLOATS,
     Guarded,
@@ -146,3 +147,15 @@ def codes(dtype):
 def test_refusals(device, call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(("length", "log"), [(32768, False), (24581, True), (70001, False)])
+def test_long_float16_rows_held_in_registers(rng, device, length, log):
+    array = (4 * rng.standard_normal((3, length))).astype(np.float16)
+    array[1, : length // 2] = -np.inf
+    src, out = gcb.asarray(array), Guarded(array.shape, np.float16, device)
+    kernel = SoftmaxKernel()
+    kernel.configure(src.info, out.tensor.info, beta=0.75, log=log, variant="online_rows")
+    assert "HELD" in kernel.build_options
+    kernel.run(src, out.tensor)
+    assert_softmax_close(out.numpy(), array, beta=0.75, log=log)

@@ -74,9 +74,12 @@ def _resident_rows(lines: Lines, most_lanes: int) -> Tiling:
 
 def _online_rows(lines: Lines) -> Tiling:
     lanes = _largest_group(lines)
-    # Half tiles leave room for a second workgroup, and so short a row is still in the cache.
-    short = lines.length * lines.job.inputs[0].dtype.itemsize <= 2**17
-    return Tiling(lanes, lanes, _depth_for(lines, _VALUES // 2 if short else _VALUES))
+    if lines.packing.width < 8:
+        return Tiling(lanes, lanes, _depth_for(lines, _VALUES))
+    # Half tiles leave registers to hold more of a narrow row, and room for a second workgroup.
+    if lines.length <= 2**16:
+        lanes = _largest_group(lines, 512)
+    return Tiling(lanes, lanes, _depth_for(lines, _VALUES // 2), held=3)
 
 
 def _split_rows(lines: Lines) -> Tiling:

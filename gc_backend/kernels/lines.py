@@ -107,6 +107,8 @@ class Tiling(NamedTuple):
     depth: int
     #: The number of workgroups to spread each line over. Device limits may force more.
     parts: int = 1
+    #: The further tiles that registers have room for, as f16.
+    held: int = 0
 
     def part_length(self, lines: Lines) -> int:
         """The elements of a line that one workgroup takes."""
@@ -117,9 +119,9 @@ class Tiling(NamedTuple):
             length = max(uncut // lines.step, 1) * lines.step
         return length
 
-    def is_resident(self, lines: Lines) -> bool:
-        """Whether a line is a single tile."""
-        return lines.packets <= self.lanes * self.depth
+    def tiles(self, lines: Lines) -> int:
+        """The tiles in a line, at most."""
+        return ceil_div(lines.packets, self.lanes * self.depth)
 
 
 def batches(lines: Lines, words: int) -> Iterator[Lines]:

@@ -22,7 +22,7 @@ from gc_backend.core import (
     type_name,
 )
 from gc_backend.kernels.base import Kernel
-from gc_backend.kernels.job import F32, Hook, Job, Operand, Scalars, plain_axes
+from gc_backend.kernels.job import F16, F32, Hook, Job, Operand, Scalars, plain_axes
 from gc_backend.kernels.line_variants import VARIANTS
 from gc_backend.kernels.lines import Lines, add_lines, batches, partial_results
 from gc_backend.kernels.operation import Layouts, Operation
@@ -101,6 +101,8 @@ class Softmax(Operation):
             Hook(epilogue, (), (Operand.of("dst", 1, dst, shape),)),
             plain_axes(range(src.ndim)),
             (self._axis(src),),
+            # Where beta is left to the body, the logits keep their type.
+            value_dtype=F16 if src.dtype == F16 and self.positive_beta else F32,
             body=body,
             options=options,
         )
@@ -110,9 +112,7 @@ class Softmax(Operation):
         tiling = plan.choose(VARIANTS, lines)
         length = tiling.part_length(lines)
         if length >= lines.length:
-            add_lines(
-                plan, "softmax", lines, tiling, {"RESIDENT": 1} if tiling.is_resident(lines) else {}
-            )
+            add_lines(plan, "softmax", lines, tiling, self._residence(lines, tiling))
             return
         words = 2 * ceil_div(lines.length, length)
         for batch in batches(lines, words):
@@ -129,6 +129,14 @@ class Softmax(Operation):
             return window
         extent = src.shape[self._axis(src)]
         return window.replace(self._axis(src), (0, extent, extent))
+
+    def _residence(self, lines: Lines, tiling: Tiling) -> dict[str, OptionValue]:
+        """How much of a whole line stays in registers between reading and writing it."""
+        if tiling.tiles(lines) == 1:
+            return {"RESIDENT": 1}
+        tile = tiling.lanes * tiling.depth * lines.step
+        held = min(tiling.held, (lines.length - 1) // tile)
+        return {"HELD": held} if held and lines.job.value_dtype == F16 else {}
 
     def _logits(self, src: Layout, scalars: Scalars) -> tuple[str, str]:
         """GLSL for the values whose differences count, and for the factor of those."""

@@ -1,6 +1,5 @@
 """The f16 multiplies on cooperative matrices, and whether a device and the compiler have them."""
 
-
 from gc_backend.compiler import OptionValue, supports_extension
 from gc_backend.core.limits import Limits, MatrixShape
 from gc_backend.kernels.access import Packing

@@ -7,17 +7,10 @@ bool is_nan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; 
 
 // ---- Conversions. Integers of any size are held as int or uint.
 
-// Drivers drop a conversion to f16 and back, so the bits pass through a zero that they cannot see.
-float round_to_half(float x) {
-    uint zero = uint(gl_WorkGroupID.x >= gl_NumWorkGroups.x);
-    return unpackHalf2x16(pack_halves(vec2(x, 0.0)) ^ zero).x;
-}
+// Drivers drop a conversion to f16 and back, so these bits pass through a zero that they cannot see.
+uint sealed_halves(vec2 pair) { return pack_halves(pair) ^ uint(gl_WorkGroupID.x >= gl_NumWorkGroups.x); }
 
-// Rounds once. From 2^31 up, float(x) rounds twice on some drivers.
-float nearest_float(uint x) {
-    precise float sum = float(int(x >> 16)) * 65536.0 + float(int(x & 0xffffu));
-    return sum;
-}
+float round_to_half(float x) { return unpackHalf2x16(sealed_halves(vec2(x, 0.0))).x; }
 
 int wrap_int(int x, const int bits) { return bitfieldExtract(x, 0, bits); }
 uint wrap_uint(uint x, const int bits) { return bitfieldExtract(x, 0, bits); }
