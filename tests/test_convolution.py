@@ -118,6 +118,13 @@ def test_random_layers(size, taps, channels, options):
     run(rng, gcb.default_device(), np.float32, image, filters, **options)
 
 
+def test_one_filter_on_large_images_needs_no_scratch(device):
+    shapes = ((8, 3, 1024, 1024), (1, 3, 7, 7), (8, 1, 1018, 1018))
+    kernel = ConvolutionKernel()
+    kernel.configure(*[gcb.TensorInfo(shape, np.float32) for shape in shapes])
+    assert kernel.tmp_tensor_info is None
+
+
 def test_same_padding_and_a_single_image(rng, device):
     x, weight = (
         random_array(rng, (3, 8, 9), np.float32),

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -9,7 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gc_backend as gcb
-from gc_backend.kernels import GEMMMatrixMultiplyKernel, realign
+from gc_backend.core import Layout
+from gc_backend.kernels import GEMMMatrixMultiplyKernel, catalog, realign
+from gc_backend.kernels.gemm import Gemm
+from gc_backend.kernels.job import F16
+from gc_backend.kernels.launch import plan_operation
 from gc_backend.kernels.tensor_cores import subgroup_matrix, tensor_core_report, workgroup_size
 from tests.support import Guarded, assert_sum_close, random_array
 
@@ -205,6 +210,25 @@ def test_random_products(sizes, batch, orders, dtype, alpha):
 @pytest.mark.parametrize("variant", ["direct", "tile_32x32", "matrix_vector"])
 def test_products_beyond_the_limits(rng, cramped, variant):
     run_variant(variant, rng, cramped, np.float32, (3,), 32, 64, 64, "CC")
+
+
+def test_k_may_run_backwards(rng, either_kind):
+    (a, x), (b, y) = (matrix(rng, (64, 64), np.float32, either_kind) for _ in range(2))
+    check((x[::-1].T @ y[::-1]).numpy(), a[::-1].T, b[::-1])
+
+
+@pytest.mark.cooperative
+@pytest.mark.parametrize(("batch", "size"), [(16, 384), (64, 128)])
+def test_long_sums_are_cut_between_tiles(batch, size):
+    a, b = Layout.dense((batch, 1, size, 16512), F16), Layout.dense((batch, 16512, size), F16)
+    plan = plan_operation(Gemm(), (a, b), Gemm().infer(a, b), catalog.DEVICES["gpu"])
+    products = [each for each in plan.dispatches if each.shader.name.startswith("gemm")]
+    covered = sum(
+        math.prod(each.groups) * each.shader.options["TILE_M"] * each.shader.options["TILE_N"]
+        for each in products
+    )
+    parts = plan.scratch[0].shape[0]
+    assert covered == parts * batch * batch * size * size
 
 
 def test_linear_and_operators(rng, device):

@@ -26,7 +26,7 @@ from gc_backend.kernels.softmax import Softmax
 
 _CPU = Limits(
     is_cpu=True,
-    bindings=32,
+    bindings=30,
     shared_bytes=32768,
     invocations=1024,
     local_size=(1024, 1024, 64),

@@ -13,16 +13,13 @@ from gc_backend.core import (
 from gc_backend.kernels.base import Kernel
 from gc_backend.kernels.job import Hook, Job, Operand, Scalars
 from gc_backend.kernels.layers.arguments import Pair, as_pair
-from gc_backend.kernels.layers.depthwise import schedule_depthwise
+from gc_backend.kernels.layers.depthwise import CI, CO, KH, KW, OH, OW, G, N, schedule_depthwise
 from gc_backend.kernels.operation import Layouts, Operation
 from gc_backend.kernels.plan import Plan, Variant
 from gc_backend.kernels.product import Product
 from gc_backend.kernels.product_variants import VARIANTS as PRODUCT_VARIANTS
 from gc_backend.kernels.reduce import schedule_reduction
 from gc_backend.runtime import DeviceLike, Tensor
-
-#: The dimensions of the space: group, output and input channel within it, tap, image and pixel.
-_G, _CO, _CI, _KH, _KW, _N, _OH, _OW = range(8)
 
 
 class _Depthwise:
@@ -35,9 +32,9 @@ class _Depthwise:
 
 _DEPTHWISE: Variant[Product, _Depthwise] = Variant(
     "depthwise",
-    lambda product: product.whole.shape[_CO] < 16,
+    lambda product: product.whole.shape[CO] < 16,
     lambda product: _Depthwise(),
-    requires=lambda product: product.whole.shape[_CI] == 1,
+    requires=lambda product: product.whole.shape[CI] == 1,
 )
 
 
@@ -90,27 +87,27 @@ class Convolution(Operation):
         filters, channels, *taps = weight.shape
         count = x.shape[0] if x.ndim == 4 else 1
         shape = (self.groups, filters // self.groups, channels, *taps, count, *dst.shape[-2:])
-        axes = ((_N,), (_G, _CO) if self.groups > 1 else (_CO,), (_OH,), (_OW,))[-x.ndim :]
+        axes = ((N,), (G, CO) if self.groups > 1 else (CO,), (OH,), (OW,))[-x.ndim :]
 
         (top, bottom), (left, right) = self._padding(weight, -2), self._padding(weight, -1)
-        image = Operand.of("b", 0, x, shape, ((_N,), (_G, _CI), (), ()))
+        image = Operand.of("b", 0, x, shape, ((N,), (G, CI), (), ()))
         row, column = x.strides[-2:]
         strides = list(image.strides)
-        strides[_KH], strides[_KW] = row * self.dilation[0], column * self.dilation[1]
-        strides[_OH], strides[_OW] = row * self.stride[0], column * self.stride[1]
+        strides[KH], strides[KW] = row * self.dilation[0], column * self.dilation[1]
+        strides[OH], strides[OW] = row * self.stride[0], column * self.stride[1]
         offset = x.offset - top * row - left * column
         factors = (
-            Operand.of("a", 1, weight, shape, ((_G, _CO), (_CI,), (_KH,), (_KW,))),
+            Operand.of("a", 1, weight, shape, ((G, CO), (CI,), (KH,), (KW,))),
             image._replace(offset=offset, strides=tuple(strides), bounds=x.bounds),
         )
-        added = tuple(Operand.of("bias", 2, each, shape, ((_G, _CO),)) for each in bias)
+        added = tuple(Operand.of("bias", 2, each, shape, ((G, CO),)) for each in bias)
         result = Operand.of("dst", len(inputs), dst, shape, axes)
         return Job(
             shape,
             Hook("a * b", factors),
             Hook("op_add(value, bias)" if bias else "value", added, (result,)),
             axes,
-            (_CI, _KH, _KW),
+            (CI, KH, KW),
             options={
                 "STRIDE_Y": self.stride[0],
                 "STRIDE_X": self.stride[1],

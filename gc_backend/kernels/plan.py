@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from gc_backend.compiler import OptionValue, Shader, glsl
-from gc_backend.core import Layout
+from gc_backend.core import DeviceError, Layout
 from gc_backend.core.limits import Limits
 from gc_backend.kernels.access import Packing
 from gc_backend.kernels.job import Job, Operand
@@ -103,6 +103,11 @@ class Plan:
             table = ()
         else:
             all_options["GEOMETRY_PUSHED"] = room
+        if (needed := len(bindings) + bool(table)) > self.limits.bindings:
+            raise DeviceError(
+                f"{self.label or shader}: this needs {needed} storage buffers, and the device "
+                f"binds at most {self.limits.bindings}"
+            )
         includes = {"fused.glsl": job.functions} if job.functions else None
         source = Shader.from_file(shader, all_options, includes=includes, vulkan=vulkan)
         name = "/".join([self.label or shader, *self.variants[-1:]])

@@ -17,7 +17,6 @@ from gc_backend.kernels.splitter import LOOP_BUDGET, longest_uncut, split
 #: Longer sums are made in parts, which keeps their rounding error near 1e-6.
 _LONGEST_SUM = 2 * LOOP_BUDGET
 _MAX_PARTIAL_BYTES = 2**28
-_LARGEST_TILE = 256
 
 
 class Tile(NamedTuple):
@@ -68,10 +67,10 @@ class Tile(NamedTuple):
         parts = ceil_div(job.shape[first], length)
         kept = [dim for dim in range(len(job.shape)) if dim not in product.k_dims]
         total = job.volume(kept)
-        if 4 * parts * total > _MAX_PARTIAL_BYTES and total > 1:
-            dim = max(kept, key=job.shape.__getitem__)
-            half = job.shape[dim] // 2
-            middle = half - half % _LARGEST_TILE or half
+        grains = {at: self.m, kept[-1]: self.n}
+        dim = max(kept, key=lambda each: ceil_div(job.shape[each], grains.get(each, 1)))
+        middle = round_up(job.shape[dim] // 2, grains.get(dim, 1))
+        if 4 * parts * total > _MAX_PARTIAL_BYTES and 0 < middle < job.shape[dim]:
             for start, stop in ((0, middle), (middle, job.shape[dim])):
                 self._add_in_parts(product.of_job(job.narrow(dim, start, stop)), plan, length)
             return

@@ -129,6 +129,13 @@ def _is_gpu(product: Product) -> bool:
     return not product.limits.is_cpu
 
 
+def _suits_dot_products(product: Product) -> bool:
+    """Several dimensions of k are reduced one at a time, through scratch memory."""
+    longest = max(product.job.shape[dim] for dim in product.k_dims)
+    fits = product.k_rank == 1 or product.job.size // longest <= 2**24
+    return fits and (min(product.m, product.n) == 1 or product.m * product.n <= 64)
+
+
 def _suits_workgroup_matrices(product: Product) -> bool:
     """They are slower to store their results, and their small tile is slow on large products."""
     large_enough = len(_workgroup_tiles(product)) > 1 or product.m * product.n <= 2**20
@@ -159,7 +166,7 @@ def _direct(product: Product) -> Tile:
 VARIANTS: tuple[Variant[Product, Tile | DotProducts], ...] = (
     Variant(
         "matrix_vector",
-        lambda product: min(product.m, product.n) == 1 or product.m * product.n <= 64,
+        _suits_dot_products,
         lambda product: DotProducts(),
         requires=lambda product: product.image is None,
     ),

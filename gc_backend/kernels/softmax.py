@@ -24,7 +24,7 @@ from gc_backend.core import (
 from gc_backend.kernels.base import Kernel
 from gc_backend.kernels.job import F16, F32, Hook, Job, Operand, Scalars, plain_axes
 from gc_backend.kernels.line_variants import VARIANTS
-from gc_backend.kernels.lines import Lines, add_lines, batches, partial_results
+from gc_backend.kernels.lines import Lines, Tiling, add_lines, batches, partial_results
 from gc_backend.kernels.operation import Layouts, Operation
 from gc_backend.kernels.plan import Plan
 from gc_backend.kernels.pointwise import Pointwise

@@ -19,7 +19,8 @@ def subgroup_matrix(limits: Limits) -> MatrixShape | None:
         for shape in limits.subgroup_matrices
         if all(extent in (8, 16, 32) for extent in shape[:3])
     ]
-    if usable and limits.float16 and limits.shared_bytes >= 2**15 and supports_extension(_KHR):
+    roomy = limits.shared_bytes >= 2**15 and 8 <= limits.subgroup_size <= limits.invocations // 4
+    if usable and limits.float16 and roomy and supports_extension(_KHR):
         return max(usable)
     return None
 

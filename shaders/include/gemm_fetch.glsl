@@ -47,9 +47,9 @@
         [[unroll]] for (uint j = 0u; j < x##_depths; ++j) { \
             uint k = slice + x##_depth_at(j); \
             Term depth = x##_depth(k); \
-            /* With one dimension of k, only the slice's share changes in the loop. */ \
+            /* With one dimension of k, only the slice's share changes in the loop. It may be negative. */ \
             uint mine = K_RANK == 1 ? x##_depth(x##_depth_at(j)).address : depth.address; \
-            uint runs = K_RANK == 1 ? x##_depth(slice).address / RUN : 0u; \
+            uint runs = K_RANK == 1 ? uint(int(x##_depth(slice).address) >> findMSB(RUN)) : 0u; \
             [[unroll]] for (uint i = 0u; i < x##_lines; ++i) { \
                 x##_fetched[i][j] = uvec4(0u); \
                 if ((K_RAGGED == 0 || k < k_size) && x##_holds(x##_terms[i], depth)) \

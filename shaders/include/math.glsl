@@ -12,6 +12,12 @@ uint sealed_halves(vec2 pair) { return pack_halves(pair) ^ uint(gl_WorkGroupID.x
 
 float round_to_half(float x) { return unpackHalf2x16(sealed_halves(vec2(x, 0.0))).x; }
 
+// Rounds once. From 2^31 up, float(x) rounds twice on some drivers.
+float nearest_float(uint x) {
+    precise float sum = float(int(x >> 16)) * 65536.0 + float(int(x & 0xffffu));
+    return sum;
+}
+
 int wrap_int(int x, const int bits) { return bitfieldExtract(x, 0, bits); }
 uint wrap_uint(uint x, const int bits) { return bitfieldExtract(x, 0, bits); }
 

@@ -5,7 +5,8 @@ from gc_backend.kernels.layers.sliding import Slide, Sliding, schedule_sliding
 from gc_backend.kernels.layers.tiles import Side, as_planes
 from gc_backend.kernels.plan import Plan
 
-_KH, _KW, _OH, _OW = 3, 4, 6, 7
+#: A convolution's dimensions: group, output and input channel within it, tap, image and pixel.
+G, CO, CI, KH, KW, N, OH, OW = range(8)
 
 
 def schedule_depthwise(job: Job, plan: Plan, image: tuple[int, int, int, int]) -> None:
@@ -17,7 +18,7 @@ def schedule_depthwise(job: Job, plan: Plan, image: tuple[int, int, int, int]) -
     sides, slides, weight_sides = [], [], []
     offset, strides = src.offset, list(src.strides)
     for axis, taps, outputs, padding, extent in zip(
-        "YX", (_KH, _KW), (_OH, _OW), image[:2], image[2:], strict=True
+        "YX", (KH, KW), (OH, OW), image[:2], image[2:], strict=True
     ):
         stride, dilation = (int(job.options[f"{name}_{axis}"]) for name in ("STRIDE", "DILATION"))
         slide = Slide(job.shape[taps], stride, padding, dilation)
@@ -31,5 +32,5 @@ def schedule_depthwise(job: Job, plan: Plan, image: tuple[int, int, int, int]) -
     src = src._replace(name="src", offset=offset, strides=tuple(strides), bounds=None)
     body = Hook(inputs=(src, weights._replace(name="weights")))
     job = job._replace(prologue=Hook("0.0"), body=body, reduced=())
-    job = as_planes(job.narrow(_KH, 0, 1).narrow(_KW, 0, 1), _OH, _OW)
+    job = as_planes(job.narrow(KH, 0, 1).narrow(KW, 0, 1), OH, OW)
     schedule_sliding(Sliding(job, plan.limits, "WEIGHTED", sides, slides, weight_sides), plan)
