@@ -6,6 +6,10 @@ import sys
 from array import array
 from collections.abc import Mapping
 
+import numpy as np
+
+from gc_backend.core import describe
+
 OptionValue = int | bool | float | str
 
 # Anything that could end the #define's line, join it to the next, or hide the lines after it.
@@ -24,7 +28,7 @@ def float_literal(value: float) -> str:
 def check_identifier(what: str, name: object) -> None:
     """Raise unless `name` is a GLSL identifier."""
     if not isinstance(name, str):
-        raise TypeError(f"{what} must be a str, got {name!r}")
+        raise TypeError(f"{what} must be a str, got {describe(name)}")
     if not (name.isascii() and name.isidentifier()):
         raise ValueError(f"{what} must be a GLSL identifier, got {name!r}")
 
@@ -46,13 +50,10 @@ def _value_text(name: str, value: object) -> str:
         return value
     if isinstance(value, int):
         if not -(2**31) <= value < 2**32:
-            raise ValueError(f"Shader: option {name} must fit in 32 bits, got {value}")
+            raise ValueError(f"Shader: option {name} must fit in 32 bits, got {describe(value)}")
         return f"{value:d}u" if value >= 2**31 else _bracket_negative(f"{value:d}")
     if isinstance(value, float):
         return float_literal(value)
-
-    import numpy as np  # Only here, to keep this package quick to import.
-
     if isinstance(value, np.bool_ | np.integer):
         return _value_text(name, int(value))
     if isinstance(value, np.floating):

@@ -11,6 +11,7 @@ from typing import Self
 from gc_backend.compiler import source, toolchain
 from gc_backend.compiler.options import OptionValue, define_lines
 from gc_backend.compiler.source import Generated, Line, Source
+from gc_backend.core import as_ints, describe
 
 VULKAN_VERSIONS = ((1, 0), (1, 1), (1, 2), (1, 3))
 
@@ -26,13 +27,16 @@ class Shader:
         vulkan: tuple[int, int],
     ) -> None:
         """Use `from_file` or `from_text`."""
-        if not isinstance(options, Mapping | None):
-            raise TypeError(f"Shader: options must be a mapping, got {type(options).__name__}")
-        if vulkan not in VULKAN_VERSIONS:
-            raise ValueError(f"Shader: vulkan must be one of {VULKAN_VERSIONS}, got {vulkan!r}")
+        if (
+            not isinstance(vulkan, tuple)
+            or as_ints("Shader: vulkan", vulkan) not in VULKAN_VERSIONS
+        ):
+            raise ValueError(
+                f"Shader: vulkan must be one of {VULKAN_VERSIONS}, got {describe(vulkan)}"
+            )
         self._name = name
         self._source = flattened
-        self._options = dict(options or {})
+        self._options = _as_options(options)
         self._defines = define_lines(self._options)
         if "EXACT_FLOAT16" in self._options:  # See shaders/include/types.glsl.
             vulkan = max(vulkan, (1, 2))
@@ -76,7 +80,9 @@ class Shader:
 
     def with_options(self, options: Mapping[str, OptionValue]) -> Self:
         """Return this shader with some options added or replaced."""
-        return type(self)(self._name, self._source, {**self._options, **options}, self._vulkan)
+        return type(self)(
+            self._name, self._source, self._options | _as_options(options), self._vulkan
+        )
 
     @property
     def name(self) -> str:
@@ -125,6 +131,12 @@ class Shader:
         return f"Shader({self._name!r}, {self._options})"
 
 
+def _as_options(options: Mapping[str, OptionValue] | None) -> dict[str, OptionValue]:
+    if not isinstance(options, Mapping | None):
+        raise TypeError(f"Shader: options must be a mapping, got {type(options).__name__}")
+    return dict(options or {})
+
+
 def _generated(includes: Mapping[str, str] | None) -> Generated:
     if includes is None:
         return ()
@@ -132,4 +144,4 @@ def _generated(includes: Mapping[str, str] | None) -> Generated:
         pairs = tuple(includes.items())
         if all(isinstance(name, str) and isinstance(text, str) for name, text in pairs):
             return pairs
-    raise TypeError(f"Shader: includes must map names to text, got {includes!r:.200}")
+    raise TypeError(f"Shader: includes must map names to text, got {describe(includes)}")

@@ -64,11 +64,11 @@ def flatten_file(path: Path, generated: Generated) -> Source:
 @functools.lru_cache(maxsize=256)
 def flatten_named(name: str, generated: Generated) -> Source:
     """Flatten the library's shader `name`."""
-    path = SHADER_DIR / f"{name}.comp"
-    if not path.is_file():
-        known = ", ".join(sorted(file.stem for file in SHADER_DIR.glob("*.comp")))
+    names = sorted(file.stem for file in SHADER_DIR.glob("*.comp"))
+    if name not in names:
+        known = ", ".join(names)
         raise CompileError(f"there is no shader named {name!r} in {SHADER_DIR}; it has: {known}")
-    return flatten_file(path, generated)
+    return flatten_file(SHADER_DIR / f"{name}.comp", generated)
 
 
 def flatten_text(text: str, name: str, generated: Generated) -> Source:

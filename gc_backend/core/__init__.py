@@ -24,6 +24,7 @@ from gc_backend.core.shapes import (
     ceil_div,
     check_instance,
     describe,
+    nested_size,
     normalize_axis,
     round_up,
 )
@@ -65,6 +66,7 @@ __all__ = [
     "dense_strides",
     "describe",
     "intersect_valid_regions",
+    "nested_size",
     "normalize_axis",
     "resolve_reshape",
     "round_up",

@@ -66,7 +66,7 @@ def _lowered(name: str, current: Any, value: Any) -> Any:
         if not isinstance(value, tuple | list):
             raise TypeError(f"{what} must be a tuple of shapes, got {describe(value)}")
         value = tuple(as_ints(what, shape) for shape in value)
-        is_lower = set(value) <= set(most)
+        is_lower = set(value) <= set(current)
     elif isinstance(most, tuple):
         value = as_ints(what, value, 1)
         is_lower = len(value) == len(most) and all(map(int.__le__, value, most))

@@ -3,7 +3,7 @@
 import math
 import operator
 import reprlib
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from itertools import islice
 from typing import Any, SupportsIndex, TypeVar
 
@@ -11,6 +11,8 @@ import numpy as np
 
 MAX_RANK = 6
 _MAX_ELEMENTS = 2**63 - 1
+#: Ample for a seed, and still within what a float holds and Python prints.
+_MAX_INTEGER_BITS = 512
 
 Shape = tuple[int, ...]
 ShapeLike = SupportsIndex | Iterable[SupportsIndex]
@@ -18,9 +20,22 @@ ShapeLike = SupportsIndex | Iterable[SupportsIndex]
 _T = TypeVar("_T")
 
 
+class _Brief(reprlib.Repr):
+    def repr1(self, x: Any, level: int) -> str:
+        if isinstance(x, int) and x.bit_length() > _MAX_INTEGER_BITS:  # Python may not print it.
+            return f"<{x.bit_length()} bits>"
+        if hasattr(type(x), "__dlpack__") and getattr(x, "ndim", 0):  # Perhaps on a device.
+            return f"<shape {x.shape}, {x.dtype}>"
+        return super().repr1(x, level)
+
+
+_BRIEF = _Brief()
+_BRIEF.maxlevel = 2
+
+
 def describe(value: object) -> str:
     """A value and its type for an error message, short whatever the value's size."""
-    return f"{reprlib.repr(value)} ({type(value).__name__})"
+    return f"{_BRIEF.repr(value)} ({type(value).__name__})"
 
 
 def check_instance(what: str, value: object, expected: type[_T]) -> _T:
@@ -47,6 +62,8 @@ def as_int(what: str, value: Any, minimum: int | None = None) -> int:
         except TypeError:
             raise TypeError(f"{what} must be an integer, got {describe(value)}") from None
     number: int = value
+    if number.bit_length() > _MAX_INTEGER_BITS:
+        raise ValueError(f"{what} must fit {_MAX_INTEGER_BITS} bits, got {describe(number)}")
     if minimum is not None and number < minimum:
         raise ValueError(f"{what} must be at least {minimum}, got {number}")
     return number
@@ -60,7 +77,7 @@ def per_axis(what: str, values: Any) -> tuple[Any, ...]:
         raise TypeError(f"{what} must be a sequence, got {describe(values)}")
     items = tuple(islice(values, MAX_RANK + 1))
     if len(items) > MAX_RANK:
-        raise ValueError(f"{what}: the rank is at most {MAX_RANK}, got {reprlib.repr(values)}")
+        raise ValueError(f"{what}: the rank is at most {MAX_RANK}, got {_BRIEF.repr(values)}")
     return items
 
 
@@ -77,6 +94,21 @@ def as_shape(shape: ShapeLike) -> Shape:
     if math.prod(filter(None, extents)) > _MAX_ELEMENTS:
         raise ValueError(f"shape: the extents must multiply to less than 2**63, got {extents}")
     return extents
+
+
+def nested_size(value: Any) -> int:
+    """The elements in nested sequences, going by the first item at each depth.
+
+    It tells at once what NumPy would take very long, or very much memory, to find out.
+    """
+    size, item = 1, value
+    for _ in range(MAX_RANK + 1):
+        if isinstance(item, range):  # `len` overflows.
+            return size * max(0, -((item.start - item.stop) // item.step))
+        if not isinstance(item, Sequence) or isinstance(item, str | bytes | memoryview) or not item:
+            return size * (item.size if isinstance(item, np.ndarray) else 1)
+        size, item = size * len(item), item[0]
+    raise ValueError(f"an array's rank is at most {MAX_RANK}, got {describe(value)}")
 
 
 def broadcast_shapes(operation: str, *shapes: ShapeLike) -> Shape:

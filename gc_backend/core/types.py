@@ -68,9 +68,11 @@ def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
         return dtype  # type: ignore[return-value]
     if dtype is None:  # NumPy would read it as float64.
         raise _unsupported("None")
+    if isinstance(dtype, list | tuple | dict):  # Structured, and NumPy would read all of it.
+        raise _unsupported(describe(dtype))
     try:
         parsed = np.dtype(dtype)
-    except (TypeError, ValueError, SyntaxError, OverflowError, RecursionError):
+    except (TypeError, ValueError, SyntaxError):
         raise _unsupported(describe(dtype)) from None
     key = (parsed.kind, parsed.itemsize)
     if key in _CANONICAL:

@@ -1,6 +1,6 @@
 """Arguments and results: tensors and plain values, nested in tuples, lists and dicts."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,16 @@ import numpy as np
 from gc_backend.core import describe
 from gc_backend.runtime import Tensor
 
+_MAX_DEPTH, _MAX_LEAVES = 32, 2**16
 
-def flatten(items: Iterable[Any], key: list[object], arrays: list[Any]) -> None:
+
+def flatten(items: Collection[Any], key: list[object], arrays: list[Any], depth: int = 0) -> None:
     """Append what a trace may depend on to `key`, and the tensors and NumPy arrays to `arrays`."""
+    if depth and (depth > _MAX_DEPTH or len(key) + len(items) > _MAX_LEAVES):
+        raise ValueError(
+            f"fuse: arguments may nest {_MAX_DEPTH} deep and hold {_MAX_LEAVES:,} items, got "
+            f"{describe(items)}; pass numbers in bulk as an array"
+        )
     for item in items:
         if isinstance(item, Tensor):
             key.append(item.layout)
@@ -19,10 +26,10 @@ def flatten(items: Iterable[Any], key: list[object], arrays: list[Any]) -> None:
             key.append((type(item), item.hex()))
         elif isinstance(item, dict):
             key.append((dict, *item))
-            flatten(item.values(), key, arrays)
+            flatten(item.values(), key, arrays, depth + 1)
         elif isinstance(item, tuple | list):
             key.append((type(item), len(item)))
-            flatten(item, key, arrays)
+            flatten(item, key, arrays, depth + 1)
         elif isinstance(item, np.ndarray):
             key.append((np.ndarray, item.shape, item.dtype))
             arrays.append(item)
@@ -30,7 +37,7 @@ def flatten(items: Iterable[Any], key: list[object], arrays: list[Any]) -> None:
             key.append((item.dtype, item.tobytes()))
         elif isinstance(item, slice):
             key.append(slice)
-            flatten((item.start, item.stop, item.step), key, arrays)
+            flatten((item.start, item.stop, item.step), key, arrays, depth + 1)
         elif isinstance(item, Hashable):
             key.append((type(item), item))
         else:

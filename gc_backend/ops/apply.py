@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from gc_backend.core import (
-    MAX_RANK,
     Quantization,
     as_dtype,
     check_instance,
     check_quantization,
     describe,
+    nested_size,
 )
 from gc_backend.core.limits import MAX_TENSOR_BYTES
 from gc_backend.kernels.launch import launch, launch_into
@@ -37,7 +37,7 @@ def host_array(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     target = as_dtype(given if dtype is None else dtype)
     if array.dtype is target or np.can_cast(array.dtype, target, "equiv"):
         return array
-    _check_size(array.size * target.itemsize, array)
+    check_size(array.size * target.itemsize, array)
     if target.kind != "f" and array.size:
         limits = np.iinfo(target)
         if not limits.min <= array.min().item() <= array.max().item() <= limits.max:
@@ -58,26 +58,17 @@ def _as_array(value: Any) -> tuple[NDArray[Any], np.dtype[Any]]:
     if hasattr(value, "dtype") or isinstance(value, memoryview):
         array = np.asarray(value)
         return array, array.dtype
-    _check_size(4 * _nested_size(value), value)
+    check_size(4 * nested_size(value), value)
     array = np.asarray(value)
     return array, _DEFAULT_DTYPES.get(array.dtype.kind, array.dtype)
 
 
-def _nested_size(value: Any) -> int:
-    """The elements in nested sequences, going by the first item at each depth."""
-    size, item = 1, value
-    for _ in range(MAX_RANK + 1):
-        if not isinstance(item, Sequence) or isinstance(item, str | bytes | memoryview) or not item:
-            return size * (item.size if isinstance(item, np.ndarray) else 1)
-        size, item = size * len(item), item[0]
-    raise ValueError(f"an array's rank is at most {MAX_RANK}, got {describe(value)}")
-
-
-def _check_size(nbytes: int, value: Any) -> None:
+def check_size(nbytes: int, value: Any) -> None:
     """Refuse what would be too large, before the host converts it."""
     if nbytes >= MAX_TENSOR_BYTES:
         raise MemoryError(
-            f"a tensor must be smaller than 4 GiB, got {nbytes:,} bytes in a {type(value).__name__}"
+            f"a tensor must be smaller than 4 GiB, got at least {min(nbytes, 2**64):,} bytes in "
+            f"{describe(value)}"
         )
 
 

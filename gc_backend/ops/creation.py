@@ -43,13 +43,13 @@ def asarray(
     tensor = array if device is None else to_device(array, device)
     if dtype is not None and as_dtype(dtype) != tensor.dtype:
         tensor = cast(tensor, dtype)
+    check_quantization(tensor.dtype, quantization)
     if quantization is None or quantization == tensor.quantization:
         return tensor
     if tensor.quantization is not None:
         raise TypeError(
             f"asarray: the tensor already is {type_name(*tensor.layout[3:])}; quantize changes that"
         )
-    check_quantization(tensor.dtype, quantization)
     return tensor.view(tensor.layout._replace(quantization=quantization))
 
 

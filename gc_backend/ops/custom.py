@@ -96,7 +96,9 @@ class UserKernel(ABC):
     def _invocations(self, grid: ShapeLike | None, groups: ShapeLike | None) -> tuple[int, ...]:
         name, given = self.shader.name, groups if grid is None else grid
         if given is None or (grid is not None and groups is not None):
-            raise TypeError(f"{name}: needs one of grid and groups, got {grid!r} and {groups!r}")
+            raise TypeError(
+                f"{name}: needs one of grid and groups, got {describe(grid)} and {describe(groups)}"
+            )
         counts = as_ints(f"{name}: {'groups' if grid is None else 'grid'}", given, 0)
         if not 1 <= len(counts) <= 3:
             raise ValueError(f"{name}: a grid has 1 to 3 extents, got {counts}")
@@ -223,7 +225,7 @@ def load_kernel(
     if isinstance(source, EmittedKernel):
         return _WrittenKernel(source, options)
     if isinstance(source, Shader):
-        return _FileKernel(source.with_options(options or {}))
+        return _FileKernel(source if options is None else source.with_options(options))
     if not isinstance(source, str | os.PathLike):
         raise TypeError(
             f"load_kernel: needs an emitted kernel, a Shader or a path, got {describe(source)}"

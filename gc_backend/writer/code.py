@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from gc_backend.core import check_instance, describe
-from gc_backend.writer.tiles import DType, Source, Tile, TileInfo, literal, type_text
+from gc_backend.core import as_bool, check_instance, describe, nested_size
+from gc_backend.writer.tiles import MAX_ELEMENTS, DType, Source, Tile, TileInfo, literal, type_text
 
 # GLSL reserves names with two underscores in a row, and prefixes and suffixes bring their own.
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*")
@@ -56,6 +56,10 @@ class CodeWriter:
     def declare_constant_tile(self, rows: ArrayLike, dtype: DTypeLike) -> Tile:
         """A read-only tile of a number, a row or a list of rows."""
         what = "declare_constant_tile"
+        if nested_size(rows) > MAX_ELEMENTS:
+            raise ValueError(
+                f"{what}: a tile has at most {MAX_ELEMENTS} elements, got {describe(rows)}"
+            )
         values = np.atleast_2d(np.array(rows, object))
         if values.ndim > 2 or any(np.ndim(value) for value in values.flat):
             raise ValueError(f"{what}: needs rows of numbers of one length, got {describe(rows)}")
@@ -77,7 +81,7 @@ class CodeWriter:
 
     def declare_parameter(self, name: str, dtype: DTypeLike, *, out: bool = False) -> Tile:
         """The next scalar parameter of the function that `emit_function` gives."""
-        dtype = TileInfo(dtype).dtype
+        dtype, out = TileInfo(dtype).dtype, as_bool("declare_parameter: out", out)
         variable = self._variable("declare_parameter", name, self._scopes[0])
         self._parameters.append(f"{'out ' * out}{type_text(dtype)} {variable}")
         return Tile(variable, dtype, scope=self._scopes[0], writable=out)

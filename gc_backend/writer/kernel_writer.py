@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from numpy.typing import DTypeLike
 
 from gc_backend.compiler import glsl
-from gc_backend.core import TensorInfo, as_dtype, as_ints, check_instance, describe
+from gc_backend.core import TensorInfo, as_dtype, as_int, as_ints, check_instance, describe
 from gc_backend.writer.code import CodeWriter
 from gc_backend.writer.emitted import MAX_PUSHED, EmittedKernel, assemble
 from gc_backend.writer.memory import (
@@ -62,6 +62,8 @@ class KernelWriter(CodeWriter):
         """`dst = src` in another type. Floats truncate toward zero, and NaN gives 0."""
         target = self._target("op_cast: dst", dst).dtype
         source = self._visible("op_cast: src", src).dtype
+        if not isinstance(policy, str):
+            check_instance("op_cast: policy", policy, ConvertPolicy)
         saturate = ConvertPolicy(policy) is ConvertPolicy.SATURATE
         if BOOL in (source, target):
             pattern = f"{type_text(target)}({{}})"
@@ -140,6 +142,7 @@ class KernelWriter(CodeWriter):
         if dtype.kind not in "iu" or dtype.itemsize != 4:
             raise TypeError(f"{what}: dst must be int32 or uint32, got {dtype}")
         self._scalar(f"{what}: dst", dst, dtype)
+        dim = dim if isinstance(dim, str) else as_int(f"{what}: dim", dim)
         if dim not in (0, 1, 2, "x", "y", "z"):
             raise ValueError(f"{what}: dim must be 0, 1, 2, 'x', 'y' or 'z', got {describe(dim)}")
         axis = dim if isinstance(dim, str) else "xyz"[dim]

@@ -32,8 +32,11 @@ def literal(what: str, value: object, dtype: DType) -> str:
     if dtype == BOOL and isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if dtype.kind == "f" and isinstance(value, Real):
-        with np.errstate(over="ignore"):
-            return float_literal(float(dtype.type(float(value))))
+        try:
+            with np.errstate(over="ignore"):
+                return float_literal(float(dtype.type(float(value))))
+        except OverflowError:
+            raise ValueError(f"{what} must fit a float, got {describe(value)}") from None
     if dtype.kind not in "iu" or not isinstance(value, Integral):
         raise TypeError(f"{what} must be a {dtype} tile or number, got {describe(value)}")
     number = int(value)
@@ -58,7 +61,8 @@ class TileInfo:
             raise ValueError(
                 f"TileInfo: a tile has at most {MAX_ELEMENTS} elements, got {height} by {width}"
             )
-        is_bool = any(dtype is each for each in (bool, np.bool_, BOOL)) or str(dtype) == "bool"
+        is_named = isinstance(dtype, str | type | np.dtype)
+        is_bool = is_named and dtype in (bool, np.bool_, "bool")
         object.__setattr__(self, "dtype", BOOL if is_bool else as_dtype(dtype))
         object.__setattr__(self, "height", height)
         object.__setattr__(self, "width", width)

@@ -1,5 +1,6 @@
 """Layers that change a tensor's extents, or its edges."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
@@ -10,23 +11,26 @@ from gc_backend.core import (
     Layout,
     Padding,
     as_bool,
-    as_int,
+    as_ints,
     check_instance,
     describe,
+    nested_size,
     normalize_axis,
     type_name,
 )
+from gc_backend.core.shapes import per_axis
 from gc_backend.kernels.convert import Copy
 from gc_backend.kernels.layers.arguments import Pair, as_pair
 from gc_backend.kernels.layers.movement import as_border, border_parts, check_border, replicates
 from gc_backend.kernels.layers.resize import resize
 from gc_backend.kernels.words import as_finite, element_word
-from gc_backend.ops.apply import TensorLike, apply, tensors
+from gc_backend.ops.apply import TensorLike, apply, check_size, tensors
 from gc_backend.ops.creation import empty
 from gc_backend.runtime import Tensor
 
 #: A scale factor stands for the nearest fraction with a denominator up to this, so 1.1 is 11/10.
 _MAX_DENOMINATOR = 2**20
+_MAX_PARTS = 2**18
 
 
 def concatenate(
@@ -35,7 +39,11 @@ def concatenate(
     """Join tensors of one type along an existing axis; with None, flattened."""
     if not np.iterable(arrays):
         raise TypeError(f"concatenate: arrays must be a sequence, got {describe(arrays)}")
-    parts = tensors(*arrays, out=out)
+    given = list(itertools.islice(arrays, _MAX_PARTS + 1))
+    if len(given) > _MAX_PARTS:
+        raise ValueError(f"concatenate: joins {_MAX_PARTS:,} tensors at most, got more")
+    check_size(sum(map(nested_size, given)), arrays)
+    parts = tensors(*given, out=out)
     if axis is None:
         parts, axis = [part.reshape(-1) for part in parts], 0
     if not parts:
@@ -104,7 +112,8 @@ def interpolate(
         raise ValueError(f"interpolate: the input must be (N, C, H, W), got shape {src.shape}")
     if (size is None) == (scale_factor is None):
         raise ValueError(
-            f"interpolate: give one of size and scale_factor, got {size} and {scale_factor}"
+            "interpolate: give one of size and scale_factor, got "
+            f"{describe(size)} and {describe(scale_factor)}"
         )
     ratios = None
     if scale_factor is None:
@@ -119,8 +128,9 @@ def interpolate(
 
 
 def _factors(scale_factor: float | Sequence[float]) -> list[float]:
-    given = scale_factor if np.iterable(scale_factor) else [scale_factor] * 2
-    factors = [as_finite("interpolate: scale_factor", each) for each in given]
+    what = "interpolate: scale_factor"
+    given = per_axis(what, scale_factor) if np.iterable(scale_factor) else [scale_factor] * 2
+    factors = [as_finite(what, each) for each in given]
     if len(factors) != 2 or not all(1 / _MAX_DENOMINATOR <= each < 2**31 for each in factors):
         raise ValueError(
             "interpolate: scale_factor must be one or two numbers from 2**-20 to 2**31, got "
@@ -159,7 +169,7 @@ def pad(
 ) -> Tensor:
     """A copy with a border: `pad` is (left, right) or (left, right, top, bottom)."""
     (src,) = tensors(x)
-    sizes = [as_int("pad: each size", size, 0) for size in (pad if np.iterable(pad) else [pad])]
+    sizes = as_ints("pad: pad", pad, 0)
     if len(sizes) not in (2, 4) or len(sizes) > 2 * src.ndim:
         raise ValueError(
             f"pad: needs two sizes for each of the last one or two axes, got {describe(pad)} for "
@@ -169,5 +179,7 @@ def pad(
     *planes, height, width = src.shape if src.ndim > 1 else (1, *src.shape)
     result = _empty_like(src, (*planes, top + height + bottom, left + width + right))
     result[..., top : top + height, left : left + width] = src
-    _fill_border("pad", result, Padding(top, right, bottom, left), mode, value or 0)
+    _fill_border(
+        "pad", result, Padding(top, right, bottom, left), mode, 0 if value is None else value
+    )
     return result if src.ndim > 1 else result[0]
