@@ -1,0 +1,201 @@
+"""The pool, transfers, and what happens when memory runs out."""
+
+import gc
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import gc_backend as gcb
+from gc_backend.runtime.staging import MAX_SEGMENTS, SEGMENT_BYTES, THREADED_BYTES
+from tests.support import random_array
+
+MIB = 2**20
+
+
+def reserved(device):
+    return device.statistics()["reserved_bytes"]
+
+
+def segments(device):
+    return len(device.connection.staging._spare)
+
+
+def test_memory_is_reused_and_given_back(fresh):
+    kept = gcb.asarray(np.arange(100, dtype=np.int32), device=fresh)
+    small = reserved(fresh)
+    for size in range(4 * MIB - 100, 4 * MIB):
+        gcb.empty(size, np.uint8, device=fresh)
+    assert reserved(fresh) == small + 4 * MIB
+    assert fresh.statistics()["used_bytes"] == 512
+    fresh.trim()
+    assert reserved(fresh) == small
+    assert kept.tolist() == list(range(100))
+    del kept
+    fresh.trim()
+    assert reserved(fresh) == 0
+
+
+def test_a_view_keeps_its_memory(fresh):
+    view = gcb.asarray(np.arange(64, dtype=np.int32), device=fresh)[32:]
+    gcb.asarray(np.zeros(64, np.int32), device=fresh)
+    fresh.trim()
+    assert view.tolist() == list(range(32, 64))
+
+
+def test_idle_memory_is_bounded(device):
+    small = device.with_limits(memory_bytes=64 * MIB)
+    for size in range(2, 16):
+        gcb.empty(size * MIB, np.uint8, device=small)
+        assert reserved(small) <= (16 + size) * MIB
+
+
+def test_a_device_that_nothing_uses_is_closed(device):
+    gc.collect()
+    before = device.statistics()
+    other = device.with_limits()
+    other.trim()
+    assert device.statistics()["memories"] > before["memories"]
+    del other
+    assert device.statistics()["memories"] == before["memories"]
+
+
+def test_old_contents_never_show(fresh):
+    def soil():
+        for size in (256, 512):
+            dirty = [gcb.asarray(np.full(size, 0xFF, np.uint8), device=fresh) for _ in range(4)]
+            del dirty
+
+    soil()
+    assert not gcb.zeros(63, device=fresh).numpy().any()
+    soil()
+    bordered = gcb.pad(gcb.zeros((5, 6), device=fresh), (1, 1, 1, 1))
+    assert not bordered.numpy().any()
+    soil()
+    padded = gcb.Tensor(gcb.TensorInfo((5, 6), np.float32), device=fresh)
+    padded.info.extend_padding(gcb.Padding(1, 1, 1, 1))
+    padded.allocate()
+    assert not padded.whole_storage().numpy().any()
+
+
+@pytest.mark.parametrize(
+    "nbytes",
+    [0, 1, 65, 2**16 + 1, SEGMENT_BYTES, SEGMENT_BYTES + 1, THREADED_BYTES + 3, 41 * MIB],
+)
+def test_a_transfer_is_a_snapshot(device, rng, nbytes):
+    values = random_array(rng, nbytes, "uint8")
+    given = values.copy()
+    tensor = gcb.asarray(given)
+    given += 1
+    first = tensor.numpy()
+    tensor.write(given)
+    given[...] = 0
+    assert np.array_equal(first, values)
+    assert np.array_equal(tensor.numpy(), values + 1)
+
+
+def test_operands_are_read_at_the_call(device):
+    array = np.ones(16, np.float32)
+    results = []
+    for _ in range(3):
+        results.append(gcb.add(array, array))
+        array += 1
+    del array
+    assert [each.tolist() for each in results] == [[2] * 16, [4] * 16, [6] * 16]
+
+
+def test_a_large_write_into_a_view_touches_nothing_else(device, rng):
+    values = random_array(rng, THREADED_BYTES + 10, "uint8")
+    tensor = gcb.asarray(values)
+    values[3:-2] += 1
+    tensor[3:-2].write(values[3:-2])
+    assert np.array_equal(tensor.numpy(), values)
+    assert np.array_equal(tensor[5:].numpy(), values[5:])
+
+
+def test_queued_uploads_of_every_size_stay_apart(fresh, rng):
+    sizes = (2 ** rng.uniform(0, 22, 150)).astype(int).tolist() + [300_000] * 100
+    tensors = [gcb.asarray(np.full(n, at, np.uint8), device=fresh) for at, n in enumerate(sizes)]
+    assert segments(fresh) <= 4
+    assert all((tensor.numpy() == at).all() for at, tensor in enumerate(tensors))
+
+
+def test_an_idle_segment_is_used_again(fresh):
+    for _ in range(20):
+        gcb.asarray(np.zeros(MIB, np.uint8), device=fresh)
+        fresh.synchronize()
+    assert [segment.used for segment in fresh.connection.staging._spare] == [MIB]
+
+
+def test_threads_transfer_side_by_side(fresh):
+    def round_trips(number):
+        for size in (7, MIB, SEGMENT_BYTES + 5, THREADED_BYTES):
+            values = np.arange(number, number + size // 4, dtype=np.int32)
+            assert np.array_equal(gcb.asarray(values, device=fresh).numpy(), values)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(round_trips, range(4)))
+    assert segments(fresh) <= MAX_SEGMENTS
+
+
+class Scarce:
+    """Stands in for the driver, and has `capacity` bytes for the pool."""
+
+    def __init__(self, pool, capacity):
+        self._pool, self._real, self._capacity = pool, pool._device, capacity
+        pool._device = self
+
+    def allocate(self, nbytes, on_host):
+        if self._pool.reserved_bytes + nbytes > self._capacity:
+            raise MemoryError
+        return self._real.allocate(nbytes, on_host)
+
+
+def test_exhausted_memory_frees_the_pool_and_then_raises(fresh, rng):
+    Scarce(fresh.connection.pool, 14 * MIB)
+    values = random_array(rng, 4 * MIB, "uint8")
+    kept = gcb.asarray(values, device=fresh)
+    cycle = [gcb.empty(3 * MIB, np.uint8, device=fresh)]
+    cycle.append(cycle)
+    gcb.empty(5 * MIB, np.uint8, device=fresh)
+    del cycle
+    large = gcb.empty(9 * MIB, np.uint8, device=fresh)
+    with pytest.raises(MemoryError, match=f"allocate {4 * MIB:,} bytes.* holds {13 * MIB:,}"):
+        kept + kept
+    del large
+    assert np.array_equal(kept.numpy(), values)
+    assert np.array_equal((kept + kept).numpy(), values + values)
+
+
+OVERSIZED = {
+    "empty": lambda x: gcb.empty(2**30, device=x.device),
+    "zeros": lambda x: gcb.zeros((2**20, 2**20), device=x.device),
+    "allocate": lambda x: gcb.Tensor(gcb.TensorInfo(2**40, "f4"), device=x.device).allocate(),
+    "broadcast": lambda x: x + x.reshape(-1, 1),
+    "array": lambda x: x + np.broadcast_to(np.float32(1), (2**22, 2**16)),
+    "converted array": lambda x: gcb.asarray(np.broadcast_to(1.0, 2**40), np.int32),
+    "list": lambda x: gcb.asarray([[0.0] * 2**15] * 2**15),
+    "range": lambda x: gcb.asarray(range(2**40)),
+}
+
+
+@pytest.mark.parametrize("name", OVERSIZED)
+def test_an_oversized_request_allocates_nothing(fresh, name):
+    x = gcb.empty(2**16, device=fresh)
+    before = reserved(fresh)
+    tracemalloc.start()
+    try:
+        with pytest.raises(MemoryError, match=r"smaller than 4 GiB.* got .*bytes"):
+            OVERSIZED[name](x)
+        assert tracemalloc.get_traced_memory()[1] < 16 * MIB
+    finally:
+        tracemalloc.stop()
+    assert reserved(fresh) == before
+
+
+def test_the_largest_allocation_is_a_limit_too(device):
+    small = device.with_limits(allocation_bytes=1100)
+    assert gcb.asarray(np.ones(1024, np.uint8), device=small).numpy().all()
+    with pytest.raises(MemoryError, match="at most 1,024 bytes at once; got 1,025"):
+        gcb.empty(1025, np.uint8, device=small)
