@@ -51,6 +51,7 @@ class Program:
     ) -> None:
         connection = device.connection
         self._queue = connection.stream.run
+        self.dispatches = tuple(dispatches)
         self._scratch = [connection.pool.size_class(size) for size in scratch_sizes]
         self._tables: list[Storage] = []
         self._native = kompute().Program()

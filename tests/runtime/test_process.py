@@ -43,11 +43,12 @@ def test_eight_threads_share_a_device(fresh, restless_threads):
 def test_a_wait_releases_the_gil_and_ends_with_ctrl_c(wait):
     """The other thread can run only while the main one waits. The work grows until it is caught."""
     script(f"""
-        import os, signal, sys, threading, time
+        import signal, sys, threading, time
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         sys.setswitchinterval(1000)
-        one, x = (gcb.asarray(np.ones(2**20, np.float32)) for _ in range(2))
+        size = 2**20 if gcb.default_device().is_cpu else 2**26
+        one, x = (gcb.asarray(np.ones(size, np.float32)) for _ in range(2))
         waiting, sums, repeats = False, 1, 16
 
         def press():
@@ -56,7 +57,7 @@ def test_a_wait_releases_the_gil_and_ends_with_ctrl_c(wait):
                 time.sleep(1e-4)
                 if waiting:
                     waiting = False
-                    os.kill(os.getpid(), signal.SIGINT)
+                    signal.pthread_kill(threading.get_ident(), signal.SIGINT)
 
         threading.Thread(target=press, daemon=True).start()
         while True:
@@ -148,7 +149,7 @@ def test_a_child_forked_before_first_use_works_and_a_later_one_is_told():
     assert output.split() == ["works"] + ["told"] * 9
 
 
-QUEUED = "x = gcb.asarray(np.ones(2**20, np.float32)); ys = [x + x for _ in range(20)]\n"
+QUEUED = "x = gcb.asarray(np.ones(2**16, np.float32)); ys = [x + x for _ in range(200)]\n"
 
 BUSY_DAEMONS = """
 import threading
@@ -213,8 +214,9 @@ def test_a_damaged_shader_cache_changes_no_result(tmp_path):
 
     with ThreadPoolExecutor(2) as together:
         assert list(together.map(run, range(2))) == ["12.0\n"] * 2
-    (entry,) = tmp_path.rglob("*.gcb-spirv")
-    intact = entry.read_bytes()
-    entry.write_bytes(intact[: len(intact) // 2])
+    entries = {path: path.read_bytes() for path in tmp_path.rglob("*.gcb-spirv")}
+    assert entries
+    for path, intact in entries.items():
+        path.write_bytes(intact[: len(intact) // 2])
     assert run() == "12.0\n"
-    assert entry.read_bytes() == intact
+    assert {path: path.read_bytes() for path in entries} == entries
