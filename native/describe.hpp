@@ -29,6 +29,11 @@ inline void describeMatrices(const Instance& instance, vk::PhysicalDevice physic
     report["subgroup_matrices"] = py::list();
     report["workgroup_matrices"] = py::list();
     if (!features.v12.vulkanMemoryModel || !features.v13.maintenance4) return;
+    // Their shaders need SPIR-V 1.6, in which a driver may pick any subgroup size that it has.
+    vk::PhysicalDeviceVulkan13Properties v13;
+    vk::PhysicalDeviceProperties2 all({}, &v13);
+    physical.getProperties2(&all);
+    if (v13.minSubgroupSize != v13.maxSubgroupSize) return;
 #ifdef VK_KHR_cooperative_matrix
     if (features.matrix.cooperativeMatrix)
         report["subgroup_matrices"] = halfProducts<vk::CooperativeMatrixPropertiesKHR>(

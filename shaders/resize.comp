@@ -23,7 +23,7 @@ Sample locate(uint index, uvec3 start, uvec3 step, uint last, uint pitch) {
     uint fraction = uaddCarry(uaddCarry(low.x, start.y, carry.y), high.y + carry.x, carry.z);
     int whole = int(start.x + index * step.x + high.x + carry.y + carry.z);
     if (whole < 0) fraction = 0u;
-    uvec2 at = min(uvec2(max(whole, 0)) + uvec2(0u, 1u), last);
+    uvec2 at = min(uvec2(max(whole, 0)) + uvec2(0u, min(fraction, 1u)), last);
     return Sample(at * pitch, vec2(float(~fraction) + 1.0, float(fraction)) / 4294967296.0);
 }
 

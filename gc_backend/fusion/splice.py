@@ -92,12 +92,12 @@ class _Kernel:
         self.stored = stored_nodes(nodes)
         self.words = list(root.job.scalars) if root else []
         self.tags = {}
-        options: dict[str, str] = {}
+        # One template's definitions could change the meaning of another's code.
+        _require(len({node.template.preamble for node in nodes} - {()}) <= 1)
         for node in nodes:
             if node is not root:
                 self.tags[node] = word_tags(len(self.words), len(node.job.scalars))
                 self.words += node.job.scalars
-                _require(all(options.setdefault(k, v) == v for k, v in _options(node)))
 
     def sealed(self, code: str) -> str:
         """A float32 step that no compiler can contract or regroup with the next one.
@@ -249,10 +249,6 @@ class _HookWriter:
     def _parameter(self, operand: Operand, *, out: bool = False) -> Tile:
         self._arguments.append(operand.name)
         return self._writer.declare_parameter(operand.name, operand.dtype, out=out)
-
-
-def _options(node: Node) -> list[tuple[str, str]]:
-    return [(name, repr(value)) for name, value in node.template.build_options.items()]
 
 
 def _substitute(code: str, name: str, replacement: str) -> str:

@@ -1,5 +1,6 @@
 """Arguments and results: tensors and plain values, nested in tuples, lists and dicts."""
 
+import copy
 from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
@@ -25,7 +26,7 @@ def flatten(items: Collection[Any], key: list[object], arrays: list[Any], depth:
         elif isinstance(item, float):  # As text, since 0.0 == -0.0 and NaN != NaN.
             key.append((type(item), item.hex()))
         elif isinstance(item, dict):
-            key.append((dict, *item))
+            key.append((type(item), *item))
             flatten(item.values(), key, arrays, depth + 1)
         elif isinstance(item, tuple | list):
             key.append((type(item), len(item)))
@@ -40,17 +41,21 @@ def flatten(items: Collection[Any], key: list[object], arrays: list[Any], depth:
             flatten((item.start, item.stop, item.step), key, arrays, depth + 1)
         elif isinstance(item, Hashable):
             key.append((type(item), item))
+        elif hasattr(item, "__dict__") or hasattr(item, "__slots__"):
+            key.append((type(item), id(item)))  # Its recording keeps it alive, and watches it.
         else:
             raise TypeError(
-                "fuse: an argument must be a tensor, an array, a hashable value, or a tuple, list "
-                f"or dict of those; got {describe(item)}"
+                "fuse: an argument must be a tensor, an array, a hashable value, an object with "
+                f"attributes, or a tuple, list or dict of those; got {describe(item)}"
             )
 
 
 def map_leaves(change: Callable[[Any], Any], tree: Any) -> Any:
     """A copy of the containers with each leaf changed, in the order of `flatten`."""
     if isinstance(tree, dict):
-        return {name: map_leaves(change, item) for name, item in tree.items()}
+        changed = copy.copy(tree)
+        changed.update({name: map_leaves(change, item) for name, item in tree.items()})
+        return changed
     if isinstance(tree, tuple | list):
         build = getattr(tree, "_make", type(tree))
         return build([map_leaves(change, item) for item in tree])

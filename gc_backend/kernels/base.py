@@ -112,6 +112,8 @@ class Kernel:
         scalars: bytes = b"",
     ) -> None:
         self._validate(operation, inputs, outputs)
+        if variant is not None:
+            check_instance(f"{operation.name}: variant", variant, str)
         names = [row.name for row in operation.variants]
         if variant is not None and variant not in names:
             raise ValueError(f"{operation.name}: variant must be one of {names}, got {variant!r}")

@@ -19,7 +19,7 @@ _ONE, _ZEROS = float_word("", 1.0), (float_word("", 0.0), float_word("", -0.0))
 
 @dataclass(frozen=True)
 class Gemm(Operation):
-    """Takes a, b and perhaps c, shaped as for numpy.matmul. Its run-time words are alpha and beta."""
+    """Takes a, b and perhaps c, shaped as for numpy.matmul. Its run-time words: alpha, beta."""
 
     #: Whether alpha differs from 1.
     scaled: bool = False
@@ -53,7 +53,7 @@ class Gemm(Operation):
         shape: Shape = (*batch, *a.shape[-2:-1], *b.shape[1:][-1:])
         if c and broadcast_shapes(self.name, c[0].shape, shape) != shape:
             raise ValueError(
-                f"{self.name}: what is added must broadcast to the result's {shape}, got {c[0].shape}"
+                f"{self.name}: the addend must broadcast to the result's {shape}, got {c[0].shape}"
             )
         return (Layout.dense(shape, a.dtype),)
 
@@ -98,7 +98,7 @@ def gemm_operation(alpha: float, beta: float) -> tuple[Gemm, bytes]:
 
 
 class GEMMMatrixMultiplyKernel(Kernel):
-    """`dst = alpha * a @ b + beta * c` in float32 or float16, summed in float32. `c` is optional."""
+    """`dst = alpha * a @ b + beta * c` in float32 or float16, summed in float32."""
 
     family = Gemm
 

@@ -42,7 +42,7 @@ def tensor_core_report(limits: Limits) -> str:
     if not supports_extension(_KHR):
         return f"not in use: this build's shaderc lacks {_KHR}; build with conda-forge's toolchain"
     if subgroup_matrix(limits) is None:
-        return "not in use: the driver offers no f16 cooperative matrix with f32 sums"
+        return "not in use: the driver has no f16 cooperative matrices on a fixed subgroup size"
     if limits.is_cpu:
         return "not in use: a CPU driver only emulates them"
     return (

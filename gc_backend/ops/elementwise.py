@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gc_backend.core import Quantization, check_instance
+from gc_backend.core import Quantization, as_bool, check_instance, describe
 from gc_backend.kernels import elementwise as functions
 from gc_backend.kernels.elementwise import Elementwise, Function
 from gc_backend.kernels.launch import check_tensors
@@ -14,6 +14,7 @@ from gc_backend.kernels.matrix_addition import MatrixAddition
 from gc_backend.kernels.words import element_word, float_word, saturates
 from gc_backend.ops.apply import TensorLike, apply, tensors
 from gc_backend.runtime import Tensor
+from gc_backend.runtime.tensor import current_trace
 
 _SCALARS = (float, int, np.integer, np.floating)
 _ZERO_WORDS = (float_word("", 0.0), float_word("", -0.0))
@@ -58,6 +59,17 @@ def elementwise(
     words = [element_word(function.name, operands[at], inputs[0].layout) for at in positions]
     operation = _operation(function, tuple(positions), saturate, quantization)
     return apply(operation, inputs, b"".join(words) + parameters, out)
+
+
+def destination(operation: str, x: TensorLike, inplace: bool, out: Tensor | None) -> Tensor | None:
+    """Where the result goes: `x` if `inplace`, else `out`."""
+    if not as_bool(f"{operation}: inplace", inplace):
+        return out
+    if not isinstance(x, Tensor):
+        raise TypeError(f"{operation}: inplace needs a Tensor, got {describe(x)}")
+    if out is not None:
+        raise ValueError(f"{operation}: give inplace or out, got both")
+    return x
 
 
 def add(
@@ -150,9 +162,9 @@ def square(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
     return elementwise(functions.SQUARE, (x,), out)
 
 
-def relu(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
+def relu(x: TensorLike, inplace: bool = False, *, out: Tensor | None = None) -> Tensor:
     """`maximum(x, 0)`."""
-    return elementwise(functions.RELU, (x,), out)
+    return elementwise(functions.RELU, (x,), destination("relu", x, inplace, out))
 
 
 def exp(x: TensorLike, *, out: Tensor | None = None) -> Tensor:
@@ -192,6 +204,7 @@ def matrix_addition(src: TensorLike, dst: Tensor, beta: float = 1.0) -> Tensor:
     word = float_word("matrix_addition: beta", beta)
     if word in _ZERO_WORDS:
         _MATRIX_ADDITION.infer(inputs[0].layout, dst.layout)
-        check_tensors(_MATRIX_ADDITION, inputs, dst.device)
+        if current_trace() is None:
+            check_tensors(_MATRIX_ADDITION, inputs, dst.device)
         return dst
     return apply(_MATRIX_ADDITION, inputs, word, dst)

@@ -7,8 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Number
-from types import MethodType
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -44,8 +43,19 @@ class _Recording:
         trace = Trace()
         stand_ins = list(map(trace.argument, inputs))
         args, kwargs = _with_tensors(arguments, stand_ins)
-        with trace.recording():
-            result = function(*args, **kwargs)
+        plain: list[object] = []
+        map_leaves(plain.append, arguments)
+        before = Variables(function, *plain)
+        try:
+            with trace.recording():
+                result = function(*args, **kwargs)
+        finally:
+            rebound = before.restore_tensors()
+        if rebound:
+            raise TypeError(
+                "fuse: the function must not replace a tensor in a variable or an attribute, since "
+                "a replay would not; write into it, as in `h[...] = h + x`, or return the new one"
+            )
         if map_leaves(id, (args, kwargs)) != map_leaves(id, _with_tensors(arguments, stand_ins)):
             raise TypeError(
                 "fuse: the function must not change the lists and dicts among its arguments, since "
@@ -67,10 +77,15 @@ class _Recording:
         trace.finish()
         self.workload = Workload(trace.sketch, device=trace.device)
         self.bound = trace.bound
-        self.variables = Variables(function)
+        self.has_side_effects = not before.are_unchanged()
+        self.variables = Variables(function, *plain) if self.has_side_effects else before
         trace.arrays += [each for each in self.variables.values if isinstance(each, np.ndarray)]
         self.memory = Memory(trace.captured.values(), trace.arrays)
         self.last_use = 0
+
+    def is_current(self) -> bool:
+        """Whether all that the function took from its surroundings is as it was."""
+        return self.variables.are_unchanged() and self.memory.is_unchanged()
 
     def replay(self, inputs: list[Tensor]) -> Any:
         results = self.workload.replay(inputs)
@@ -89,7 +104,6 @@ class Fused(Generic[Result]):
             raise TypeError(f"fuse: needs a function, got {describe(function)}")
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._variables: Variables | None = None
         self._recordings: dict[tuple[object, ...], _Recording] = {}
         self._clock = itertools.count(1)
         self._lock = threading.Lock()
@@ -107,7 +121,7 @@ class Fused(Generic[Result]):
         return result
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
+        return self if instance is None else _Method(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """Pickles by name if another process can import it, and never with its recordings."""
@@ -140,11 +154,14 @@ class Fused(Generic[Result]):
                     f"fuse: tensors must be on one device, got {device} and {tensor.device}; "
                     "move them with .to(device)"
                 )
-        if self._variables is not None and not self._variables.are_unchanged():
-            self.cache_clear()
         recording = self._recordings.get(signature := (device, len(kwargs), *key))
-        if recording is None or not recording.memory.is_unchanged():
+        if recording is None or not recording.is_current():
+            others = [each.variables for each in list(self._recordings.values())]
+            current = [variables for variables in others if variables.are_unchanged()]
             recording = _Recording(self._function, (args, kwargs), inputs)
+            if recording.has_side_effects:  # Those outdate no other recording.
+                for variables in current:
+                    variables.accept_changes()
             uploaded = {at for at, each in enumerate(given) if isinstance(each, np.ndarray)}
             if not uploaded.isdisjoint(recording.workload.written):
                 raise TypeError("fuse: an argument that is written must be a Tensor, got an array")
@@ -155,10 +172,19 @@ class Fused(Generic[Result]):
     def _remember(self, signature: tuple[object, ...], recording: _Recording) -> None:
         with self._lock:
             recordings = self._recordings
-            if len(recordings) >= MAX_RECORDINGS:
+            if len(recordings) >= MAX_RECORDINGS and signature not in recordings:
                 del recordings[min(recordings, key=lambda key: recordings[key].last_use)]
             recordings[signature] = recording
-            self._variables = recording.variables
+
+
+class _Method(functools.partial[Any]):
+    """A fused method of one object."""
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        return cast(Fused[Any], self.func).explain(*self.args, *args, **kwargs)
+
+    def cache_clear(self) -> None:
+        cast(Fused[Any], self.func).cache_clear()
 
 
 def _with_tensors(arguments: Arguments, replacements: Sequence[Tensor]) -> Arguments:

@@ -39,5 +39,8 @@ float op_batch_norm(float x, float mean, float variance, float weight, float bia
 // x / (k + coefficient * squares)^beta
 float op_local_response(float x, float squares, float coefficient, float beta, float k) {
     float base = fma(coefficient, squares, k);
-    return base >= 0.0 ? op_multiply(x, exp2(-beta * log2(base))) : NAN;
+    float power = exp2(-beta * log2(abs(base)));
+    // A negative base has only whole powers.
+    if (!(base >= 0.0)) power = is_nan(base) || fract(beta) != 0.0 ? NAN : fract(0.5 * beta) != 0.0 ? -power : power;
+    return beta == 0.0 ? x : op_multiply(x, power);
 }

@@ -116,20 +116,13 @@ def test_changed_host_arrays_are_noticed(x):
     equal(fused(x), BASE * 2 + 1)
 
 
-def test_attributes_are_baked_in_until_the_cache_is_cleared(x):
-    class Layer:
-        scale = 2.0
-
-        @gcb.fuse
-        def forward(self, x):
-            return x * self.scale + 1
-
-    layer = Layer()
-    layer.forward(x)
-    layer.scale = 3.0
-    equal(layer.forward(x), BASE * 2 + 1)
-    layer.forward.cache_clear()
-    equal(layer.forward(x), BASE * 3 + 1)
+def test_what_python_computes_is_baked_in_until_the_cache_is_cleared(x):
+    scales = itertools.count(2)
+    fused = gcb.fuse(lambda x: x * next(scales) + 1)
+    fused(x)
+    equal(fused(x), BASE * 2 + 1)
+    fused.cache_clear()
+    equal(fused(x), BASE * 3 + 1)
 
 
 def test_words_that_a_function_gives_are_drawn_for_every_run(x):

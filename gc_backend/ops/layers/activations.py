@@ -1,24 +1,12 @@
 """Activations, and the other layers that are a function of single elements."""
 
-from gc_backend.core import as_bool, describe
 from gc_backend.kernels.elementwise import Function
 from gc_backend.kernels.layers import activation as functions
 from gc_backend.kernels.layers.arguments import as_choice
 from gc_backend.kernels.words import float_word
 from gc_backend.ops.apply import TensorLike
-from gc_backend.ops.elementwise import elementwise
+from gc_backend.ops.elementwise import destination, elementwise
 from gc_backend.runtime import Tensor
-
-
-def destination(operation: str, x: TensorLike, inplace: bool, out: Tensor | None) -> Tensor | None:
-    """Where the result goes: `x` if `inplace`, else `out`."""
-    if not as_bool(f"{operation}: inplace", inplace):
-        return out
-    if not isinstance(x, Tensor):
-        raise TypeError(f"{operation}: inplace needs a Tensor, got {describe(x)}")
-    if out is not None:
-        raise ValueError(f"{operation}: give inplace or out, got both")
-    return x
 
 
 def _activate(

@@ -123,7 +123,7 @@ def interpolate(
         extents = tuple([math.floor(n * f) for n, f in zip(src.shape[2:], factors, strict=True)])
         recompute = False if recompute_scale_factor is None else recompute_scale_factor
         if not as_bool("interpolate: recompute_scale_factor", recompute):
-            ratios = tuple(map(_ratio, factors, src.shape[2:], extents))
+            ratios = tuple(map(_ratio, factors, src.shape[2:], extents, [mode] * 2))
     return apply(resize(mode, extents, align_corners, ratios), (src,), out=out)
 
 
@@ -139,9 +139,11 @@ def _factors(scale_factor: float | Sequence[float]) -> list[float]:
     return factors
 
 
-def _ratio(factor: float, old: int, new: int) -> Fraction:
-    """Inputs to an output. An axis that keeps its extent is copied."""
-    return Fraction(1) if old == new else 1 / Fraction(factor).limit_denominator(_MAX_DENOMINATOR)
+def _ratio(factor: float, old: int, new: int, mode: str) -> Fraction:
+    """Inputs to an output. As in PyTorch, "bilinear" copies an axis that keeps its extent."""
+    if old == new and mode == "bilinear":
+        return Fraction(1)
+    return 1 / Fraction(factor).limit_denominator(_MAX_DENOMINATOR)
 
 
 def fill_border(

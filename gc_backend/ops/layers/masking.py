@@ -17,7 +17,8 @@ from gc_backend.kernels.layers.dropout import (
     rate_words,
 )
 from gc_backend.ops.apply import TensorLike, apply, tensors
-from gc_backend.ops.layers.activations import destination, multiply_scaled
+from gc_backend.ops.elementwise import destination
+from gc_backend.ops.layers.activations import multiply_scaled
 from gc_backend.runtime import DeviceLike, Tensor, find_device
 
 
