@@ -34,7 +34,8 @@ DOCUMENTED = (ValueError, TypeError, MemoryError, gcb.DeviceError, gcb.CompileEr
 #: Python's or NumPy's words, where the library should have had its own.
 ACCIDENTS = re.compile(
     r"^$|unhashable|truth value|not supported between|unsupported operand|Unable to allocate|"
-    r"incompatible function|object is not|not compared on the device|one element, got|bad_alloc"
+    r"incompatible function|object is not|not compared on the device|one element, got|bad_alloc|"
+    r"4300 digits|too large to convert|values to unpack"
 )
 #: Equal as cache keys, but not equally valid.
 LOOKALIKES = [True, 1.0, False, 0.0, -1.0, 2.0, (1.0, 1.0), (True, True)]

@@ -112,7 +112,7 @@ def methods():
         ),
         **{f"__{form}matmul__": [ones()] for form in ("", "r", "i")},
         **dict.fromkeys(("numpy", "tolist", "copy", "__repr__", "__len__", "__neg__"), ()),
-        **dict.fromkeys(("__reduce__", "__dlpack__", "__abs__"), ()),
+        **dict.fromkeys(("__reduce__", "__dlpack__", "__array__", "__abs__"), ()),
         "write": [ones()],
         "to": [None],
         "reshape": [-1],
@@ -120,7 +120,6 @@ def methods():
         "subtensor": [(1, 1, 2, 2), (0, 0, 1, 1)],
         "__getitem__": [0],
         "__setitem__": [0, 1.0],
-        "__array__": [None],
     }
 
     def call(method, x, **arguments):

@@ -141,7 +141,7 @@ def _factors(scale_factor: float | Sequence[float]) -> list[float]:
 
 def _ratio(factor: float, old: int, new: int, mode: str) -> Fraction:
     """Inputs to an output. As in PyTorch, "bilinear" copies an axis that keeps its extent."""
-    if old == new and mode == "bilinear":
+    if old == new and isinstance(mode, str) and mode == "bilinear":
         return Fraction(1)
     return 1 / Fraction(factor).limit_denominator(_MAX_DENOMINATOR)
 
