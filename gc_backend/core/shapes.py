@@ -24,7 +24,7 @@ class _Brief(reprlib.Repr):
     def repr1(self, x: Any, level: int) -> str:
         if isinstance(x, int) and x.bit_length() > _MAX_INTEGER_BITS:  # Python may not print it.
             return f"<{x.bit_length()} bits>"
-        if hasattr(type(x), "__dlpack__") and getattr(x, "ndim", 0):  # Perhaps on a device.
+        if hasattr(type(x), "__dlpack__") and getattr(x, "ndim", 0) > 0:  # Perhaps on a device.
             return f"<shape {x.shape}, {x.dtype}>"
         return super().repr1(x, level)
 
