@@ -8,6 +8,7 @@
 //   RESIDENT     a line is one tile, so it is read once and stays in registers
 //   HELD         so many tiles at the start of a longer line stay there too, as f16: the
 //                prologue must give f16 values
+//   ALL_HELD     only one tile follows those, so the whole line is in registers
 //   SPLIT        writes each part's maximum and sum to `partial`; with APPLY, reads them all
 //                back and finishes the part
 #include "lines.glsl"
@@ -150,8 +151,14 @@ void store_tile(uint tile, Lines by, const bool weighted) {
 
 void measure_tile() {
     maxima = raise_maxima(maxima);
+#ifdef ALL_HELD
+    // So few tiles need no care about rounding, and registers are short.
+    sums.of[0] = sums.of[0] * weight(reference.of[0], maxima.of[0]) + sum_weights(maxima, false).of[0];
+    reference = maxima;
+#else
     follow_maxima();
     accumulate(sum_weights(reference, false));
+#endif
 }
 
 #ifdef HELD
@@ -235,6 +242,17 @@ void main() {
     sums = sum_weights(reference, weighted);
     merge_lanes();
     if (line_exists) store_tile(0u, normalizers(weighted), weighted);
+#elif defined(ALL_HELD)
+    find_line(false);
+    measure_held_tiles();
+    load_tile(HELD * TILE);
+    measure_tile();
+    merge_lanes();
+    if (line_exists) {
+        Lines by = normalizers(false);
+        store_tile(HELD * TILE, by, false);
+        finish_held_tiles(by);
+    }
 #elif defined(APPLY)
     find_line(true);
     load_tile(last_tile());

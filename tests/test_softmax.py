@@ -149,7 +149,9 @@ def test_refusals(device, call, error, message):
         call()
 
 
-@pytest.mark.parametrize(("length", "log"), [(32768, False), (24581, True), (70001, False)])
+@pytest.mark.parametrize(
+    ("length", "log"), [(32768, False), (16001, False), (24581, True), (70001, False)]
+)
 def test_long_float16_rows_held_in_registers(rng, device, length, log):
     array = (4 * rng.standard_normal((3, length))).astype(np.float16)
     array[1, : length // 2] = -np.inf

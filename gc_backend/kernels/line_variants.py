@@ -4,6 +4,7 @@ import math
 
 from gc_backend.core import ceil_div
 from gc_backend.kernels.access import widest_packet
+from gc_backend.kernels.job import F16
 from gc_backend.kernels.lines import Lines, Tiling
 from gc_backend.kernels.plan import Variant, always
 
@@ -63,7 +64,7 @@ def _resident_rows(lines: Lines, most_lanes: int) -> Tiling:
     job, packets = lines.job, lines.packets
     each = 2 if lines.packing.width == widest_packet(job) else 3.3
     lanes = _power_of_two_from(packets if packets <= 4 else math.ceil(packets / each))
-    if job.outputs[0].strides[-1] == 0:  # A reduction stores nothing that needs coalescing.
+    if lines.reduces:  # It stores nothing that needs coalescing.
         lanes = max(lanes // 2, 1)
     lanes = min(lanes, 32 if lines.total >= 1024 else 256)
     while not _fits(lines, lanes):
@@ -74,11 +75,13 @@ def _resident_rows(lines: Lines, most_lanes: int) -> Tiling:
 
 def _online_rows(lines: Lines) -> Tiling:
     lanes = _largest_group(lines)
-    if lines.packing.width < 8:
+    if lines.packing.width < 8 or lines.reduces:
         return Tiling(lanes, lanes, _depth_for(lines, _VALUES))
     # Half tiles leave registers to hold more of a narrow row, and room for a second workgroup.
     if lines.length <= 2**16:
         lanes = _largest_group(lines, 512)
+    if lines.job.value_dtype == F16 and lines.packets <= 8 * lanes:
+        return Tiling(lanes, lanes, 1, held=7)
     return Tiling(lanes, lanes, _depth_for(lines, _VALUES // 2), held=3)
 
 

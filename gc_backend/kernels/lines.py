@@ -58,6 +58,11 @@ class Lines(NamedTuple):
         return self.job.volume(self.others)
 
     @property
+    def reduces(self) -> bool:
+        """Whether each line has one result, and not one for each element."""
+        return self.job.outputs[0].strides[self.axis] == 0
+
+    @property
     def step(self) -> int:
         """The positions along the axis that a packet covers."""
         return 1 if self.columns else self.packing.width

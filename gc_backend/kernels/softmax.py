@@ -136,7 +136,9 @@ class Softmax(Operation):
             return {"RESIDENT": 1}
         tile = tiling.lanes * tiling.depth * lines.step
         held = min(tiling.held, (lines.length - 1) // tile)
-        return {"HELD": held} if held and lines.job.value_dtype == F16 else {}
+        if not held or lines.job.value_dtype != F16:
+            return {}
+        return {"HELD": held, "ALL_HELD": 1} if held + 1 == tiling.tiles(lines) else {"HELD": held}
 
     def _logits(self, src: Layout, scalars: Scalars) -> tuple[str, str]:
         """GLSL for the values whose differences count, and for the factor of those."""
