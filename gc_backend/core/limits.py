@@ -30,6 +30,8 @@ class Limits:
     invocations: int = 128
     local_size: tuple[int, int, int] = (128, 128, 64)
     group_count: tuple[int, int, int] = (65535, 65535, 65535)
+    #: The driver silently ends an invocation's loops after this many iterations in all.
+    loop_iterations: int | None = None
     #: Multiprocessors or their like, where the driver says; else a guess.
     compute_units: int = 32
     subgroup_size: int = 1
@@ -73,7 +75,7 @@ def _lowered(name: str, current: Any, value: Any) -> Any:
     else:
         floor = BINDING_ALIGNMENT if name == "allocation_bytes" else 1
         value = as_bool(what, value) if isinstance(most, bool) else as_int(what, value, floor)
-        is_lower = value <= most
+        is_lower = most is None or value <= most
     if not is_lower:
         raise ValueError(f"{what} must stay within {most}, got {describe(value)}")
     return value

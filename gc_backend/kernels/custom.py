@@ -103,6 +103,15 @@ def _component(layout: Layout, name: str) -> int:
     return (layout.shape if kind == "dim" else layout.strides)[DIMENSIONS.index(dimension)]
 
 
+def check_limit(name: str, what: str, needed: int, most: int) -> None:
+    """Raise if a user's kernel needs more of something than the device allows."""
+    if needed > most:
+        raise DeviceError(
+            f"{name}: the device allows {most:,} {what}, got {needed:,}; a kernel of your own is "
+            "not split to fit"
+        )
+
+
 def check_limits(
     call: Call, interface: Interface, layouts: Sequence[Layout], limits: Limits
 ) -> None:
@@ -124,11 +133,7 @@ def check_limits(
         if call.components:
             needs.append((f"elements along an axis of tensor {at}", max(layout.shape), 2**31 - 1))
     for what, needed, most in needs:
-        if needed > most:
-            raise DeviceError(
-                f"{call.shader.name}: the device allows {most:,} {what}, got {needed:,}; a kernel "
-                "of your own is not split to fit"
-            )
+        check_limit(call.shader.name, what, needed, most)
     for capability in sorted(interface.capabilities - _CORE_CAPABILITIES):
         feature = next((name for name, each in _CAPABILITIES.items() if capability in each), None)
         if feature is None or not getattr(limits, feature):

@@ -1,7 +1,9 @@
 """Runs users' own kernels on tensors: what the kernel writer emits, and GLSL files."""
 
 import functools
+import itertools
 import os
+import struct
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -10,12 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from gc_backend.compiler import OptionValue, Shader, compile_shader, glsl
 from gc_backend.compiler.interface import Interface, read_interface
 from gc_backend.core import DeviceError, Layout, ShapeLike, as_ints, ceil_div, describe
 from gc_backend.core.limits import BINDING_ALIGNMENT, Limits
-from gc_backend.kernels.custom import Call, UserShader, check_limits
+from gc_backend.kernels.custom import Call, UserShader, check_limit, check_limits
 from gc_backend.kernels.launch import check_tensors, configured
 from gc_backend.kernels.words import element_word
 from gc_backend.ops.apply import tensors
@@ -26,6 +29,7 @@ from gc_backend.writer import EmittedKernel
 from gc_backend.writer.memory import folded
 
 _WORD_TYPES = {np.dtype(np.uint32), np.dtype(np.int32)}
+_WORD_FORMATS = {"f": "f", "i": "i", "u": "I"}
 
 
 @functools.lru_cache(256)
@@ -39,8 +43,21 @@ def _checked(call: Call, layouts: tuple[Layout, ...], limits: Limits) -> UserSha
     return UserShader(call)
 
 
+def _share_an_element(a: Tensor, b: Tensor) -> bool:
+    """Unlike `overlaps`, this tells interleaved views apart, such as two columns."""
+    if not a.overlaps(b):
+        return False
+    origin, views = np.empty(1, np.uint8), []  # The views are addresses only, and are never read.
+    for layout in (a.layout_in_storage(), b.layout_in_storage()):
+        first = as_strided(origin, (2,), (layout.offset,))[1:]
+        views.append(as_strided(first, layout.shape, layout.strides))
+    return bool(np.shares_memory(views[0], views[1]))
+
+
 class UserKernel(ABC):
     """A compiled kernel of your own. `load_kernel` makes one."""
+
+    _count_advice = ""
 
     def __init__(
         self, shader: Shader, writes: Sequence[bool], scalars: Sequence[np.dtype[Any]]
@@ -63,7 +80,7 @@ class UserKernel(ABC):
         if (len(arrays), len(numbers)) != (len(self._writes), len(self._scalars)):
             raise TypeError(
                 f"{name}: uses {len(self._writes)} tensors and {len(self._scalars)} numbers, got "
-                f"{len(arrays)} and {len(numbers)}"
+                f"{len(arrays)} and {len(numbers)}{self._count_advice}"
             )
         for at, array in enumerate(arrays):
             if self._writes[at] and not isinstance(array, Tensor):
@@ -80,13 +97,27 @@ class UserKernel(ABC):
         if 0 in invocations or not any(tensor.size for tensor in written):
             return
 
-        bound, staged = [], []
+        self._check_loops(given, words)
+        for a, b in itertools.permutations(written, 2):
+            if not self._can_address(a, True) and not a.coincides(b) and _share_an_element(a, b):
+                raise ValueError(
+                    f"{name}: a written view that needs a copy must not partly overlap another "
+                    f"written tensor, got views of shapes {a.shape} and {b.shape} that do; mark "
+                    "inputs readonly"
+                )
+
+        bound: list[Tensor] = []
+        staged: list[tuple[Tensor, Tensor]] = []
         for tensor, writes in zip(given, self._writes, strict=True):
             is_disturbed = not writes and any(map(tensor.overlaps, written))
-            direct = (
-                copy(tensor) if is_disturbed or not self._can_address(tensor, writes) else tensor
-            )
-            if writes and direct is not tensor:
+            if self._can_address(tensor, writes) and not is_disturbed:
+                direct = tensor
+            elif not writes:
+                direct = copy(tensor)
+            elif twins := [dense for other, dense in staged if other.coincides(tensor)]:
+                direct = twins[0]
+            else:
+                direct = copy(tensor)
                 staged.append((tensor, direct))
             bound.append(self._as_addressed(direct))
         self._run(self._call(bound[0].device.limits, invocations), bound, words)
@@ -128,6 +159,10 @@ class UserKernel(ABC):
     def _check(self, at: int, tensor: Tensor) -> None:
         """Raise unless the shader can take this tensor at this binding."""
 
+    def _check_loops(self, given: Sequence[Tensor], words: bytes) -> None:
+        """Raise if the driver is known to cut the shader's loops short. A file's are not known."""
+        return
+
     @abstractmethod
     def _can_address(self, tensor: Tensor, writes: bool) -> bool:
         """Whether the shader can use the tensor where it lies. If not, it gets a dense copy."""
@@ -151,6 +186,8 @@ class _WrittenKernel(UserKernel):
         )
         self._emitted = emitted
         self._shader_for = functools.lru_cache(8)(self._with_features)
+        self._iterations = functools.lru_cache(64)(emitted.loop_iterations)
+        self._word_format = "".join(_WORD_FORMATS[dtype.kind] for _, dtype in emitted.scalars)
 
     def _with_features(self, limits: Limits) -> Shader:
         dtypes = {parameter.dtype for parameter in self._emitted.tensors}
@@ -163,6 +200,12 @@ class _WrittenKernel(UserKernel):
             raise TypeError(f"{what} must be {wanted.dtype}, got {tensor.dtype}; cast converts")
         if wanted.shape not in (None, tensor.shape):
             raise ValueError(f"{what} must have shape {wanted.shape}, got {tensor.shape}")
+
+    def _check_loops(self, given: Sequence[Tensor], words: bytes) -> None:
+        if (most := given[0].device.limits.loop_iterations) is not None:
+            shapes = tuple([tensor.shape for tensor in given])
+            needed = self._iterations(shapes, struct.unpack(self._word_format, words))
+            check_limit(self.shader.name, "loop iterations in an invocation", needed, most)
 
     def _can_address(self, tensor: Tensor, writes: bool) -> bool:
         return tensor.ndim <= 4 or tensor.layout.reshape(folded(tensor.shape)) is not None
@@ -184,6 +227,11 @@ class _WrittenKernel(UserKernel):
 
 class _FileKernel(UserKernel):
     """From GLSL. It sees each tensor's elements in C order, from the start of its buffer."""
+
+    _count_advice = (
+        "; bindings after the last one used, and a push constant block that is never used, do "
+        "not count, even if only an option leaves them unused"
+    )
 
     def __init__(self, shader: Shader) -> None:
         interface = _interface(shader)

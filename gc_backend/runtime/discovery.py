@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import re
 import threading
 from pathlib import Path
 from typing import Any
@@ -110,11 +111,19 @@ def _rank(report: dict[str, Any]) -> tuple[int, bool, int]:
     return list(_KINDS).index(report["kind"]), is_swiftshader, -report["memory_bytes"]
 
 
+def _loop_iterations(driver: str) -> int | None:
+    """lavapipe 22.3.6 has the limit and 26.2.3 does not. Those between are taken to have it."""
+    version = re.search(r"Mesa (\d+)\.(\d+)\.(\d+)", driver)
+    is_recent = version is not None and tuple(map(int, version.groups())) >= (26, 2, 3)
+    return 65535 if "llvmpipe" in driver and not is_recent else None
+
+
 def _device(place: int, report: dict[str, Any], instance: Handle, index: int) -> Device:
     def frozen(value: Any) -> Any:
         return tuple(map(frozen, value)) if isinstance(value, list) else value
 
     report["is_cpu"] = report["kind"] == "Cpu"
+    report["loop_iterations"] = _loop_iterations(report["driver"])
     names = [field.name for field in dataclasses.fields(Limits)]
     limits = {name: frozen(report[name]) for name in names if name in report}
     kind, driver = _KINDS[report["kind"]], report["driver"].strip()

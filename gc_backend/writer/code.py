@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from gc_backend.core import as_bool, check_instance, describe, nested_size
+from gc_backend.writer.loops import Loop, Outline
 from gc_backend.writer.tiles import MAX_ELEMENTS, DType, Source, Tile, TileInfo, literal, type_text
 
 # GLSL reserves names with two underscores in a row, and prefixes and suffixes bring their own.
@@ -35,6 +36,7 @@ def check_name(what: str, name: str) -> None:
 class _Scope:
     number: int
     names: set[str] = field(default_factory=set)
+    outline: Outline = field(default_factory=Outline)
 
 
 class CodeWriter:
@@ -95,6 +97,7 @@ class CodeWriter:
         """GLSL statements, inserted verbatim."""
         for line in check_instance("op_write_raw_code: text", text, str).split("\n"):
             self._line(line)
+        self._outline.note_raw_code(text)
 
     def emit_function(self, name: str, result: Tile) -> str:
         """The code so far as a GLSL function of the declared parameters that returns a scalar."""
@@ -104,6 +107,10 @@ class CodeWriter:
         head = f"{type_text(result.dtype)} {name}({', '.join(self._parameters)}) {{"
         return "\n".join([head, *self._lines, f"    return {result};", "}", ""])
 
+    @property
+    def _outline(self) -> Outline:
+        return self._scopes[-1].outline
+
     def _check_finished(self, what: str, name: str) -> None:
         check_name(what, name)
         if len(self._scopes) > 1:
@@ -112,11 +119,15 @@ class CodeWriter:
     def _line(self, text: str) -> None:
         self._lines.append("    " * len(self._scopes) + text)
 
-    def _block(self, head: str, *, is_branch: bool = False) -> AbstractContextManager[None]:
+    def _block(
+        self, head: str, *, is_branch: bool = False, loop: Loop | None = None
+    ) -> AbstractContextManager[None]:
         """Open a block at once, and return what closes it."""
         self._line(f"{head} {{".lstrip())
         self._serial += 1
-        self._scopes.append(_Scope(self._serial))
+        outline = Outline(loop)
+        self._outline.steps.append(outline)
+        self._scopes.append(_Scope(self._serial, outline=outline))
         return self._closing(is_branch)
 
     @contextlib.contextmanager
@@ -124,13 +135,17 @@ class CodeWriter:
         try:
             yield
         finally:
-            self._scopes.pop()
+            closed = self._scopes.pop()
+            self._outline.exits |= closed.outline.exits
             self._line("}")
             self._branch_end = len(self._lines) if is_branch else -1
 
     def _for_each(self, tile: Tile, *statements: str) -> None:
         """Statements for each row `r` and column `c` of a tile."""
         hint = "[[unroll]] " if tile.height * tile.width <= _MAX_UNROLLED else ""
+        if not hint:
+            inner = tile.width + 1 if min(tile.shape) > 1 else 0
+            self._outline.rolled += (tile.height if inner else max(tile.shape)) * (inner + 1) + 1
         head = " ".join(
             f"{hint}for (int {index} = 0; {index} < {extent}; ++{index})"
             for index, extent in zip("rc", tile.shape, strict=True)
@@ -165,6 +180,7 @@ class CodeWriter:
         tile = Tile(variable, info.dtype, info.height, info.width, self._scopes[-1], True, origin)
         if is_scalar:
             self._line(f"{kind} {variable} = {first};")
+            self._outline.steps.append((variable, first))
         else:
             self._line(f"{kind} {variable}[{info.height}][{info.width}];")
             self._for_each(tile, f"{tile.at()} = {first};")
@@ -178,9 +194,15 @@ class CodeWriter:
             )
         return tile
 
-    def _target(self, what: str, tile: Tile) -> Tile:
+    def _writable(self, what: str, tile: Tile) -> Tile:
         if not self._visible(what, tile).writable:
             raise ValueError(f"{what} must be a declared tile, got the read-only {tile}")
+        return tile
+
+    def _target(self, what: str, tile: Tile) -> Tile:
+        """A tile that is about to be written."""
+        if self._writable(what, tile).origin is None:
+            self._outline.steps.append((tile.variable, ""))
         return tile
 
     def _source(self, what: str, source: Source, dtype: DType, shape: tuple[int, int]) -> Tile:

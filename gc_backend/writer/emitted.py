@@ -1,13 +1,15 @@
 """A finished kernel: its GLSL, and what a caller has to pass to it."""
 
+import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gc_backend.compiler import glsl
 from gc_backend.core import Shape
 from gc_backend.core.limits import Limits
-from gc_backend.writer.memory import TensorArgument
+from gc_backend.writer.loops import Outline
+from gc_backend.writer.memory import DIMENSIONS, TensorArgument, folded
 from gc_backend.writer.tiles import DType, Tile, type_text
 
 #: The push constants that every device has, less the three that hold the grid.
@@ -36,6 +38,15 @@ class EmittedKernel:
     tensors: tuple[TensorParameter, ...]
     scalars: tuple[tuple[str, DType], ...]
     has_table: bool
+    outline: Outline = field(compare=False, repr=False)
+    #: The GLSL names of the scalars, and then of each tensor's extents.
+    variables: tuple[str, ...] = field(repr=False)
+
+    def loop_iterations(self, shapes: Sequence[Shape], numbers: Sequence[float]) -> int:
+        """An estimate of one invocation's loop iterations in all, for these arguments."""
+        given = [*numbers, *[extent for shape in shapes for extent in folded(shape)]]
+        total = self.outline.iterations(dict(zip(self.variables, given, strict=True)))
+        return max(total - 1, 0)  # Nothing is lost if leaving the last loop is cut short.
 
 
 def assemble(
@@ -44,6 +55,7 @@ def assemble(
     scalars: Mapping[str, Tile],
     local_size: Sequence[int],
     body: Sequence[str],
+    outline: Outline,
 ) -> EmittedKernel:
     """Put declarations and `main` around a kernel's statements."""
     pushed = [f"    {type_text(tile.dtype)} {tile};" for tile in scalars.values()]
@@ -60,6 +72,7 @@ def assemble(
     lines += [*(["};", table] if has_table else []), *geometry, "};", "", "void main() {"]
     lines.append("    uvec3 grid = uvec3(grid_x, grid_y, grid_z);")
     lines.append("    if (any(greaterThanEqual(gl_GlobalInvocationID, grid))) return;")
+    extents = [f"{tensor}_dim_{dimension}" for tensor in tensors for dimension in DIMENSIONS]
     return EmittedKernel(
         name,
         "\n".join([*lines, *body, "}", ""]),
@@ -69,4 +82,6 @@ def assemble(
         ),
         tuple((key, tile.dtype) for key, tile in scalars.items()),
         has_table,
+        copy.deepcopy(outline),
+        (*map(str, scalars.values()), *extents),
     )

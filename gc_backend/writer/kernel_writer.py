@@ -9,6 +9,7 @@ from gc_backend.compiler import glsl
 from gc_backend.core import TensorInfo, as_dtype, as_int, as_ints, check_instance, describe
 from gc_backend.writer.code import CodeWriter
 from gc_backend.writer.emitted import MAX_PUSHED, EmittedKernel, assemble
+from gc_backend.writer.loops import Loop
 from gc_backend.writer.memory import (
     AddressMode,
     SamplerFormat,
@@ -55,6 +56,8 @@ class KernelWriter(CodeWriter):
         """`dst = src`."""
         dtype = self._target("op_assign: dst", dst).dtype
         self._compute("op_assign", dst, "{}", {"src": (src, dtype)}, exact=True)
+        if dst.origin is None:
+            self._outline.steps.append((str(dst), str(self._scalar("op_assign: src", src, dtype))))
 
     def op_cast(
         self, dst: Tile, src: Tile, policy: ConvertPolicy | str = ConvertPolicy.SATURATE
@@ -125,15 +128,19 @@ class KernelWriter(CodeWriter):
         """A `with` block that repeats while `var cond_op limit`. `var` keeps its starting value."""
         what = "op_for_loop"
         condition = self._condition(what, var, cond_op, limit)
-        dtype = self._target(f"{what}: update_var", update_var).dtype
+        dtype = self._writable(f"{what}: update_var", update_var).dtype
         self._scalar(f"{what}: update_var", update_var, dtype)
         check_instance(f"{what}: update_op", update_op, AssignmentOp).check(what, dtype)
-        step = update_op.pattern.format(update_var, self._scalar(f"{what}: amount", amount, dtype))
-        return self._block(f"for (; {condition}; {update_var} = {as_held(step, dtype)})")
+        amount = self._scalar(f"{what}: amount", amount, dtype)
+        step = as_held(update_op.pattern.format(update_var, amount), dtype)
+        lhs, rhs = self._sides(what, var, limit)
+        loop = Loop(lhs, cond_op, rhs, str(update_var), update_op, str(amount))
+        return self._block(f"for (; {condition}; {update_var} = {step})", loop=loop)
 
     def op_return(self) -> None:
         """End this invocation."""
         self._line("return;")
+        self._outline.exits = True
 
     def op_get_global_id(self, dst: Tile, dim: int | str) -> None:
         """This invocation's place in the grid along 0, 1 or 2, also called "x", "y" and "z"."""
@@ -237,7 +244,8 @@ class KernelWriter(CodeWriter):
         sizes = as_ints("emit_kernel: local_size", local_size, 1)
         if not 1 <= len(sizes) <= 3:
             raise ValueError(f"emit_kernel: local_size must have 1 to 3 extents, got {sizes}")
-        return assemble(name, self._tensors, self._scalars, (*sizes, 1, 1)[:3], self._lines)
+        sizes = (*sizes, 1, 1)[:3]
+        return assemble(name, self._tensors, self._scalars, sizes, self._lines, self._outline)
 
     def _compute(
         self,
@@ -278,11 +286,12 @@ class KernelWriter(CodeWriter):
     def _condition(self, what: str, lhs: Source, op: BinaryOp, rhs: Source) -> str:
         if not check_instance(f"{what}: op", op, BinaryOp).compares:
             raise ValueError(f"{what}: op must be a comparison, got {op.name}")
+        op.check(what, _common_type(what, lhs, rhs))
+        return op.pattern.format(*self._sides(what, lhs, rhs))
+
+    def _sides(self, what: str, lhs: Source, rhs: Source) -> list[str]:
         dtype = _common_type(what, lhs, rhs)
-        op.check(what, dtype)
-        return op.pattern.format(
-            *[self._scalar(f"{what}: each side", side, dtype) for side in (lhs, rhs)]
-        )
+        return [str(self._scalar(f"{what}: each side", side, dtype)) for side in (lhs, rhs)]
 
     def _check_after_branch(self, what: str) -> None:
         between = self._lines[self._branch_end :]

@@ -197,3 +197,13 @@ def test_guarded_tiles_in_a_loop_compile_on_every_driver(device, side):
     out = gcb.zeros((4, 6), np.int32)
     mover(move, side, side)(GRID, out, 0, 0, grid=1)
     np.testing.assert_array_equal(out.numpy(), GRID[:4])
+
+
+def test_raw_code_takes_buffer_indices(device):
+    writer = KernelWriter()
+    dst = writer.declare_tensor_argument("dst", np.float32)
+    index = f"uint({dst.offset} + 2 * {dst.stride('x')})"
+    writer.op_write_raw_code(f"{dst}_put({index}, floatBitsToUint(7.0));")
+    out = gcb.zeros((3, 2))
+    gcb.load_kernel(writer.emit_kernel("raw"))(out[:, 1], grid=1)
+    assert out.tolist() == [[0, 0], [0, 0], [0, 7]]

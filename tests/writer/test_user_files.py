@@ -157,3 +157,34 @@ def test_bad_sources(tmp_path):
         gcb.load_kernel(str(tmp_path / "scale.comp"))
     with pytest.raises(TypeError, match="load_kernel"):
         gcb.load_kernel(None)
+
+
+TWO_WRITTEN = """layout(binding = 0) buffer D { float d[]; };
+layout(binding = 1) buffer S { float s[]; };"""
+
+
+def test_written_views_that_overlap(device):
+    double = load(TWO_WRITTEN, "uint i = gl_GlobalInvocationID.x; d[i] = s[i] * 2;")
+
+    def function(t):
+        double(t[::2], t[::2], grid=2)
+        double(t[::-2], t[::2], grid=2)  # Interleaved, with no element in common.
+
+    for call in (function, gcb.fuse(function)):
+        t = gcb.asarray(VALUES[1:5])
+        call(t)
+        assert t.tolist() == [2, 12, 6, 4]
+    for dst, src in [(t[2:], t[1:3]), (t[:2], t[1:3]), (t[::2], t[:2])]:
+        with pytest.raises(ValueError, match="mark inputs readonly"):
+            double(dst, src, grid=2)
+    assert t.tolist() == [2, 12, 6, 4]
+
+
+def test_the_error_says_that_unused_declarations_do_not_count(device):
+    kernel = load(f"{TWO_WRITTEN}\nlayout(push_constant) uniform P {{ float p; }};", "d[0] = 1;")
+    x = gcb.zeros(1)
+    for unused in (gcb.zeros(1), 2.0):
+        with pytest.raises(TypeError, match=r"uses 1 tensors and 0 numbers.*do not count"):
+            kernel(x, unused, grid=1)
+    kernel(x, grid=1)
+    assert x.tolist() == [1]

@@ -1,0 +1,93 @@
+"""An outline of a kernel's loops, from which a call estimates how often they iterate."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gc_backend.writer.operators import AssignmentOp, BinaryOp
+
+_RAW_WRITE = re.compile(r"(\w+)\s*(?:(?:[-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--)|(?:\+\+|--)\s*(\w+)")
+_RAW_EXIT = re.compile(r"\b(break|return)\b")
+_LITERAL = re.compile(r"\(?(-?\d+(?:\.\d*)?(?:e[-+]?\d+)?)u?\)?")
+
+#: The numbers that GLSL variables are known to hold.
+Values = Mapping[str, float | None]
+
+
+class Loop(NamedTuple):
+    """The head of an `op_for_loop`, with its scalars as GLSL."""
+
+    var: str
+    cond_op: BinaryOp
+    limit: str
+    update_var: str
+    update_op: AssignmentOp
+    amount: str
+
+    def trips(self, values: Values) -> int:
+        """How often it runs if only its head moves its scalars; once if that is not known."""
+        start, limit, step = (_value(each, values) for each in (self.var, self.limit, self.amount))
+        if start is None or limit is None or step is None or not math.isfinite(limit - start):
+            return 1
+        step *= (self.update_var == self.var) - (self.update_var == self.limit)
+        step *= 1 if self.update_op is AssignmentOp.INCREMENT else -1
+        name = self.cond_op.name
+        nears = {"LESS": step > 0, "GREATER": step < 0, "NOT": abs(step) > 0}
+        if not nears.get(name.split("_")[0]):
+            return 1
+        steps = (limit - start) / step
+        is_inclusive = self.cond_op in (BinaryOp.LESS_EQUAL, BinaryOp.GREATER_EQUAL)
+        return max(math.floor(steps) + 1 if is_inclusive else math.ceil(steps), 0)
+
+
+@dataclass(eq=False)
+class Outline:
+    """What a block does that bears on its loops."""
+
+    loop: Loop | None = None
+    #: In order: inner blocks, and variables with the GLSL that they are set to ("" if computed).
+    steps: list["Outline | tuple[str, str]"] = field(default_factory=list)
+    #: The iterations of its loops over the elements of tiles.
+    rolled: int = 0
+    #: Whether it may be left early.
+    exits: bool = False
+
+    def note_raw_code(self, text: str) -> None:
+        """Record the assignments and exits in GLSL statements."""
+        self.steps += [(before or after, "") for before, after in _RAW_WRITE.findall(text)]
+        self.exits |= bool(_RAW_EXIT.search(text))
+
+    def iterations(self, known: Values) -> int:
+        """The iterations in one run of the block. Leaving a loop is one, and all branches run."""
+        values, total = dict(known), self.rolled
+        for step in self.steps:
+            if not isinstance(step, Outline):
+                variable, source = step
+                values[variable] = _value(source, values)
+                continue
+            changed = dict.fromkeys(step._written())
+            if (loop := step.loop) is None:
+                total += step.iterations(values)
+            else:
+                is_steady = changed.keys().isdisjoint([loop.var, loop.limit, loop.amount])
+                trips = loop.trips(values) if is_steady and not step.exits else 1
+                changed[loop.update_var] = None
+                total += trips * (step.iterations(values | changed) + 1) + 1
+            values |= changed
+        return total
+
+    def _written(self) -> set[str]:
+        written = set()
+        for step in self.steps:
+            if isinstance(step, Outline):
+                written |= step._written() | ({step.loop.update_var} if step.loop else set())
+            else:
+                written.add(step[0])
+        return written
+
+
+def _value(code: str, values: Values) -> float | None:
+    literal = _LITERAL.fullmatch(code)
+    return float(literal[1]) if literal else values.get(code)
