@@ -144,8 +144,7 @@ class CodeWriter:
         """Statements for each row `r` and column `c` of a tile."""
         hint = "[[unroll]] " if tile.height * tile.width <= _MAX_UNROLLED else ""
         if not hint:
-            inner = tile.width + 1 if min(tile.shape) > 1 else 0
-            self._outline.rolled += (tile.height if inner else max(tile.shape)) * (inner + 1) + 1
+            self._outline.note_tile_loops(*tile.shape)
         head = " ".join(
             f"{hint}for (int {index} = 0; {index} < {extent}; ++{index})"
             for index, extent in zip("rc", tile.shape, strict=True)

@@ -11,6 +11,8 @@ from gc_backend.writer.operators import AssignmentOp, BinaryOp
 _RAW_WRITE = re.compile(r"(\w+)\s*(?:(?:[-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--)|(?:\+\+|--)\s*(\w+)")
 _RAW_EXIT = re.compile(r"\b(break|return)\b")
 _LITERAL = re.compile(r"\(?(-?\d+(?:\.\d*)?(?:e[-+]?\d+)?)u?\)?")
+#: lavapipe unrolls a loop along a tile of this extent unasked, unless it holds a longer one.
+_MAX_DRIVER_UNROLLED = 32
 
 #: The numbers that GLSL variables are known to hold.
 Values = Mapping[str, float | None]
@@ -49,8 +51,6 @@ class Outline:
     loop: Loop | None = None
     #: In order: inner blocks, and variables with the GLSL that they are set to ("" if computed).
     steps: list["Outline | tuple[str, str]"] = field(default_factory=list)
-    #: The iterations of its loops over the elements of tiles.
-    rolled: int = 0
     #: Whether it may be left early.
     exits: bool = False
 
@@ -59,9 +59,18 @@ class Outline:
         self.steps += [(before or after, "") for before, after in _RAW_WRITE.findall(text)]
         self.exits |= bool(_RAW_EXIT.search(text))
 
+    def note_tile_loops(self, height: int, width: int) -> None:
+        """Record the loops over the rows and columns of a tile that the writer does not unroll."""
+        inner: list[Outline | tuple[str, str]] = []
+        for index, extent in (("c", width), ("r", height)):
+            if extent > (1 if inner else _MAX_DRIVER_UNROLLED):
+                loop = Loop(index, BinaryOp.LESS, str(extent), index, AssignmentOp.INCREMENT, "1")
+                inner = [(index, "0"), Outline(loop, inner)]
+        self.steps += inner
+
     def iterations(self, known: Values) -> int:
-        """The iterations in one run of the block. Leaving a loop is one, and all branches run."""
-        values, total = dict(known), self.rolled
+        """The iterations in one run of the block. All its branches are taken to run."""
+        values, total = dict(known), 0
         for step in self.steps:
             if not isinstance(step, Outline):
                 variable, source = step
@@ -74,9 +83,14 @@ class Outline:
                 is_steady = changed.keys().isdisjoint([loop.var, loop.limit, loop.amount])
                 trips = loop.trips(values) if is_steady and not step.exits else 1
                 changed[loop.update_var] = None
-                total += trips * (step.iterations(values | changed) + 1) + 1
+                total += trips * (step.iterations(values | changed) + 1) + step._loops()
             values |= changed
         return total
+
+    def _loops(self) -> int:
+        """The loops here and within. Leaving this one costs an iteration of each."""
+        inner = [step._loops() for step in self.steps if isinstance(step, Outline)]
+        return (self.loop is not None) + sum(inner)
 
     def _written(self) -> set[str]:
         written = set()

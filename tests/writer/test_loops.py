@@ -34,7 +34,8 @@ def counter(shape):
 
 
 @pytest.mark.parametrize(
-    ("shape", "most", "more"), [((1, 1), 65535, 100_000), ((1, 100), 640, 641), ((9, 9), 600, 1000)]
+    ("shape", "most", "more"),
+    [((1, 1), 65535, 100_000), ((1, 100), 640, 641), ((3, 40), 506, 507), ((9, 9), 65535, 65536)],
 )
 def test_a_long_loop_is_right_or_refused(device, shape, most, more):
     kernel, limited = counter(shape), device.with_limits(loop_iterations=65535)
@@ -83,7 +84,7 @@ def test_nested_loops_multiply_and_sequential_ones_add():
     w.op_assign(w.i, 0)
     with w.up_to(w.i, w.out.dim("y")):
         pass
-    assert w.estimate(100) == 100 * (7 + 2) + 1 + 3
+    assert w.estimate(100) == 100 * (7 + 2) + 2 + 3
 
 
 @pytest.mark.parametrize(
@@ -106,7 +107,7 @@ def test_an_inner_loop_that_does_not_restart_is_not_multiplied():
     w = Loops()
     with w.up_to(w.i, w.n), w.up_to(w.j, w.n):
         pass
-    assert w.estimate(1000) == 3000
+    assert w.estimate(1000) == 3001
 
 
 def test_which_drivers_have_the_limit():
