@@ -92,7 +92,7 @@ def kept_scale(p: float) -> float:
     """What the kept elements are multiplied by."""
     rate = as_real("dropout: p", p)
     if not 0 <= rate <= 1:
-        raise ValueError(f"dropout: p must be between 0 and 1, got {p}")
+        raise ValueError(f"dropout: p must be between 0 and 1, got {rate}")
     return 1 / (1 - rate) if rate < 1 else 0.0
 
 
