@@ -38,8 +38,8 @@ void main() {
         vec4 values;
         [[unroll]] for (uint lane = 0u; lane < 4u; ++lane) {
             bool held = b_holds(columns[lane], right);
-            uint bits = b_get(held ? columns[lane].address + right.address : 0u);
-            values[lane] = held ? uintBitsToFloat(bits) : 0.0;
+            uint bits = b_get(pick(held, columns[lane].address + right.address, 0u));
+            values[lane] = pick(held, uintBitsToFloat(bits), 0.0);
         }
         [[unroll]] for (uint load = 0u; load < LOADS; ++load) {
             float factor = uintBitsToFloat(a_get(rows[load].address + left.address));

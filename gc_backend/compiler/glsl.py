@@ -47,7 +47,7 @@ def as_stored(expression: str, dtype: np.dtype[Any]) -> str:
 
 def feature_options(dtypes: set[np.dtype[Any]], limits: Limits) -> dict[str, int]:
     """The options of types.glsl that a shader on these dtypes can use on this device."""
-    options = {}
+    options = {"BRANCH_FREE": 1} if limits.is_cpu else {}
     if limits.narrow_storage and any(dtype.itemsize < 4 for dtype in dtypes):
         options["NARROW_STORAGE"] = 1
     if limits.exact_float16 and np.dtype(np.float16) in dtypes:

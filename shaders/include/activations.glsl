@@ -5,8 +5,8 @@
 
 float op_relu6(float x) { return op_clip(x, 0.0, 6.0); }
 float op_hardtanh(float x, float low, float high) { return op_clip(x, low, high); }
-float op_leaky_relu(float x, float slope) { return x > 0.0 ? x : op_multiply(x, slope); }
-float op_elu(float x, float alpha) { return x > 0.0 ? x : op_multiply(alpha, exp_minus_one(x)); }
+float op_leaky_relu(float x, float slope) { return pick(x > 0.0, x, op_multiply(x, slope)); }
+float op_elu(float x, float alpha) { return pick(x > 0.0, x, op_multiply(alpha, exp_minus_one(x))); }
 float op_hardsigmoid(float x) { return op_multiply(op_relu6(op_add(x, 3.0)), 1.0 / 6.0); }
 float op_hardswish(float x) { return op_multiply(x, op_hardsigmoid(x)); }
 float op_silu(float x) { return op_multiply(x, op_sigmoid(x)); }
@@ -16,12 +16,12 @@ float op_scaled_tanh(float x, float a, float b) { return op_multiply(a, op_tanh(
 // The exponential's argument is never positive, so it cannot overflow.
 float op_softplus(float x, float beta, float threshold) {
     float scaled = op_multiply(x, beta);
-    return scaled > threshold ? x : op_divide(op_relu(scaled) + log_one_plus(op_exp(-abs(scaled))), beta);
+    return pick(scaled > threshold, x, op_divide(op_relu(scaled) + log_one_plus(op_exp(-abs(scaled))), beta));
 }
 
 float op_gelu(float x) {
     float tail = 0.5 * erf_tail(x * 0.70710678);
-    return op_multiply(x, x < 0.0 ? tail : 1.0 - tail);
+    return op_multiply(x, pick(x < 0.0, tail, 1.0 - tail));
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u), which loses nothing for negative u.
@@ -41,6 +41,6 @@ float op_local_response(float x, float squares, float coefficient, float beta, f
     float base = fma(coefficient, squares, k);
     float power = exp2(-beta * log2(abs(base)));
     // A negative base has only whole powers.
-    if (!(base >= 0.0)) power = is_nan(base) || fract(beta) != 0.0 ? NAN : fract(0.5 * beta) != 0.0 ? -power : power;
-    return beta == 0.0 ? x : op_multiply(x, power);
+    if (!(base >= 0.0)) power = pick(is_nan(base) || fract(beta) != 0.0, NAN, pick(fract(0.5 * beta) != 0.0, -power, power));
+    return pick(beta == 0.0, x, op_multiply(x, power));
 }

@@ -117,7 +117,7 @@ Packet load_values(uint position, Value missing) {
     Packet values = prologue(place);
     [[unroll]] for (uint lane = 0u; lane < WIDTH; ++lane) {
         bool inside = COLUMNS != 0 || lane_exists(place, lane);
-        values.lane[lane] = exists && inside ? values.lane[lane] : bits_of(missing);
+        values.lane[lane] = pick(exists && inside, values.lane[lane], bits_of(missing));
     }
     return values;
 }

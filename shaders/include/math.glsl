@@ -27,15 +27,15 @@ int saturate_int(int x, const int bits) {
 }
 int saturate_int(uint x, const int bits) { return int(min(x, 0x7fffffffu >> 32 - bits)); }
 int saturate_int(float x, const int bits) {
-    int whole = x >= 2147483648.0 ? 0x7fffffff : int(max(x, -2147483648.0));
-    return is_nan(x) ? 0 : saturate_int(whole, bits);
+    int whole = pick(x >= 2147483648.0, 0x7fffffff, int(max(x, -2147483648.0)));
+    return pick(is_nan(x), 0, saturate_int(whole, bits));
 }
 
 uint saturate_uint(uint x, const int bits) { return min(x, 0xffffffffu >> 32 - bits); }
 uint saturate_uint(int x, const int bits) { return saturate_uint(uint(max(x, 0)), bits); }
 uint saturate_uint(float x, const int bits) {
-    uint whole = x >= 4294967296.0 ? 0xffffffffu : uint(max(x, 0.0));
-    return is_nan(x) ? 0u : saturate_uint(whole, bits);
+    uint whole = pick(x >= 4294967296.0, 0xffffffffu, uint(max(x, 0.0)));
+    return pick(is_nan(x), 0u, saturate_uint(whole, bits));
 }
 
 // Near 1.5 * 2^23 a float's low bits count whole numbers. Converting through that range rounds
@@ -57,7 +57,7 @@ int quantize(float real, float inverse_scale, int offset, const int lowest, cons
     return floatBitsToInt(whole) - (WHOLE_NUMBERS_BITS - offset);
 }
 
-float zero_if_nan(float x) { return is_nan(x) ? 0.0 : x; }
+float zero_if_nan(float x) { return pick(is_nan(x), 0.0, x); }
 
 // In steps of 1/256.
 int quantize_probability(float probability, const int offset) {
@@ -84,34 +84,34 @@ FOR_INTEGERS(op_maximum, max(a, b))
 FOR_FLOATS(op_add, a + b)
 FOR_FLOATS(op_subtract, a - b)
 FOR_FLOATS(op_multiply, a * b)
-FOR_FLOATS(op_minimum, (is_nan(a) || a < b) && !is_nan(b) ? a : b)
-FOR_FLOATS(op_maximum, (is_nan(a) || a > b) && !is_nan(b) ? a : b)
+FOR_FLOATS(op_minimum, pick((is_nan(a) || a < b) && !is_nan(b), a, b))
+FOR_FLOATS(op_maximum, pick((is_nan(a) || a > b) && !is_nan(b), a, b))
 FOR_FLOATS(op_absolute_difference, abs(a - b))
 
 int limit_with_sign(int sign) { return sign >> 31 ^ 0x7fffffff; }
 
-int op_add_saturate(int a, int b) { return ((a ^ a + b) & (b ^ a + b)) < 0 ? limit_with_sign(a) : a + b; }
+int op_add_saturate(int a, int b) { return pick(((a ^ a + b) & (b ^ a + b)) < 0, limit_with_sign(a), a + b); }
 uint op_add_saturate(uint a, uint b) { return a + min(b, ~a); }
 
-int op_subtract_saturate(int a, int b) { return ((a ^ b) & (a ^ a - b)) < 0 ? limit_with_sign(a) : a - b; }
+int op_subtract_saturate(int a, int b) { return pick(((a ^ b) & (a ^ a - b)) < 0, limit_with_sign(a), a - b); }
 uint op_subtract_saturate(uint a, uint b) { return a - min(a, b); }
 
 int op_multiply_saturate(int a, int b) {
     int high, low;
     imulExtended(a, b, high, low);
-    return high == low >> 31 ? low : limit_with_sign(high);
+    return pick(high == low >> 31, low, limit_with_sign(high));
 }
 uint op_multiply_saturate(uint a, uint b) {
     uint high, low;
     umulExtended(a, b, high, low);
-    return high == 0u ? low : 0xffffffffu;
+    return pick(high == 0u, low, 0xffffffffu);
 }
 
 FOR_INTEGERS(op_absolute_difference, op_subtract_saturate(max(a, b), min(a, b)))
 
 // Vulkan defines division only for divisors up to 2^126.
 float op_divide(float a, float b) {
-    float scale = abs(b) > 8.5e37 ? 0.25 : 1.0;
+    float scale = pick(abs(b) > 8.5e37, 0.25, 1.0);
     precise float quotient = (a * scale) / (b * scale);
     return quotient;
 }
@@ -133,30 +133,30 @@ uint op_abs(uint x) { return x; }
 
 // ---- Functions of floats. GLSL leaves the ends of their domains undefined, so they are spelled out.
 
-float op_exp(float x) { return is_nan(x) ? x : x >= 88.7228394 ? INFINITY : exp(x); }
+float op_exp(float x) { return pick(is_nan(x), x, pick(x >= 88.7228394, INFINITY, exp(x))); }
 
 // A subnormal counts as 0: some drivers keep it, but take the logarithm of another number.
 float op_log(float x) {
     if (is_nan(x) || x < 0.0) return NAN;
-    return x < SMALLEST_NORMAL ? -INFINITY : x > FLOAT_MAX ? x : log(x);
+    return pick(x < SMALLEST_NORMAL, -INFINITY, pick(x > FLOAT_MAX, x, log(x)));
 }
 
-float op_sqrt(float x) { return x < 0.0 ? NAN : sqrt(x); }
+float op_sqrt(float x) { return pick(x < 0.0, NAN, sqrt(x)); }
 
 float op_sigmoid(float x) {
     float small = op_exp(-abs(x));
-    return (x < 0.0 ? small : 1.0) / (1.0 + small);
+    return pick(x < 0.0, small, 1.0) / (1.0 + small);
 }
 
 // exp(x) - 1 and log(1 + x), accurate near 0.
 float exp_minus_one(float x) {
     float series = x + x * x * (0.5 + x * (1.0 / 6.0 + x * (1.0 / 24.0 + x * (1.0 / 120.0))));
-    return abs(x) < 0.125 ? series : op_exp(x) - 1.0;
+    return pick(abs(x) < 0.125, series, op_exp(x) - 1.0);
 }
 float log_one_plus(float x) {
     float ratio = x / (2.0 + x), square = ratio * ratio;
     float series = 2.0 * ratio * (1.0 + square * (1.0 / 3.0 + square * (0.2 + square / 7.0)));
-    return abs(x) < 0.4 ? series : op_log(1.0 + x);
+    return pick(abs(x) < 0.4, series, op_log(1.0 + x));
 }
 
 float with_sign_of(float magnitude, float x) {
@@ -178,8 +178,8 @@ float erf_tail(float x) {
 float op_erf(float x) {
     float s = x * x;
     float series = 1.128379167 * x * (1.0 - s * (1.0 / 3.0 - s * (0.1 - s * (1.0 / 42.0 - s / 216.0))));
-    return abs(x) < 0.4 ? series : with_sign_of(1.0 - erf_tail(x), x);
+    return pick(abs(x) < 0.4, series, with_sign_of(1.0 - erf_tail(x), x));
 }
 
 // A softmax input times a factor of any sign: -inf stays a mask, and +inf still spoils its line.
-float scale_logit(float x, float factor) { return x < -FLOAT_MAX ? x : x > FLOAT_MAX ? NAN : x * factor; }
+float scale_logit(float x, float factor) { return pick(x < -FLOAT_MAX, x, pick(x > FLOAT_MAX, NAN, x * factor)); }

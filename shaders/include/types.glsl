@@ -4,6 +4,7 @@
 //   DATA_TYPE_FP32, _FP16, _S8, _U8, _S16, _U16, _S32, _U32   selects DATA_TYPE (default FP32)
 //   NARROW_STORAGE   the device loads and stores single 8- and 16-bit elements
 //   EXACT_FLOAT16    the device converts to f16 as IEEE 754 does; needs Vulkan 1.2
+//   BRANCH_FREE      `pick` evaluates both of its values
 #extension GL_EXT_control_flow_attributes : require
 #ifdef NARROW_STORAGE
 #extension GL_EXT_shader_8bit_storage : require
@@ -16,6 +17,14 @@
 // which makes the SPIR-V optimizer give up.
 spirv_execution_mode(capabilities = [4464], 4459, 16);
 spirv_execution_mode(capabilities = [4467], 4462, 16);
+#endif
+
+// Use this for ?: in code that runs for every element. SwiftShader's compiler takes twice the time
+// and memory for each two-way branch inside a loop.
+#ifdef BRANCH_FREE
+#define pick(condition, if_true, if_false) mix(if_false, if_true, condition)
+#else
+#define pick(condition, if_true, if_false) ((condition) ? (if_true) : (if_false))
 #endif
 
 // A type is its size in bytes plus flags.
@@ -81,8 +90,8 @@ uint half_bits(float x) {
     // Adding 0.5 shifts a subnormal f16 to the bottom of the mantissa, and rounds it.
     precise float shifted = uintBitsToFloat(magnitude) + 0.5;
     uint subnormal = floatBitsToUint(shifted) - 0x3f000000u;
-    uint rounded = magnitude < 0x38800000u ? subnormal : min(normal, 0x7c00u);
-    return (floatBitsToUint(x) >> 16 & 0x8000u) | (magnitude > 0x7f800000u ? 0x7e00u : rounded);
+    uint rounded = pick(magnitude < 0x38800000u, subnormal, min(normal, 0x7c00u));
+    return (floatBitsToUint(x) >> 16 & 0x8000u) | pick(magnitude > 0x7f800000u, 0x7e00u, rounded);
 }
 uint pack_halves(vec2 pair) { return half_bits(pair.x) | half_bits(pair.y) << 16; }
 #endif
@@ -92,7 +101,7 @@ uint widen(uint word, uint shift, const uint type) {
     if (SIZE_OF(type) == 4u) return word;
     if (type == FP16) {
         vec2 pair = unpackHalf2x16(word);
-        return floatBitsToUint(shift == 0u ? pair.x : pair.y);
+        return floatBitsToUint(pick(shift == 0u, pair.x, pair.y));
     }
     int size = int(8u * SIZE_OF(type));
     if ((type & SIGNED) != 0u) return uint(bitfieldExtract(int(word), int(shift), size));

@@ -58,3 +58,14 @@ def test_dropout_draws_a_new_mask_at_each_replay(device):
     first, second = fused(x).numpy(), fused(x).numpy()
     assert set(first) == set(second) == {1, 3}
     assert (first != second).any()
+
+
+@pytest.mark.parametrize("root", [gcb.softmax, lambda x: gcb.max(x, -1)])
+def test_branching_functions_compile_inside_a_loop(device, rng, root):
+    """SwiftShader needs exponential time for a loop of two-way branches."""
+
+    def chain(x):
+        return gcb.tanh(root(gcb.log(gcb.sigmoid(gcb.elu(gcb.erf(x))))))
+
+    x = gcb.asarray(rng.standard_normal((70, 602)).astype(np.float16))[:, ::2]
+    assert len(kernels_of_agreeing(chain, x)) == 1
