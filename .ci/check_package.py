@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from gc_backend.compiler import compile_shader, compiler_version
+from gc_backend.compiler import cache, compile_shader, compiler_version
 from gc_backend.compiler.source import SHADER_DIR
 from gc_backend.compiler.toolchain import native_folder
 from gc_backend.kernels import catalog
@@ -19,8 +19,10 @@ for project in ("kompute", "pyshaderc"):
 variants = catalog.shaders()
 for name, shader in variants.items():
     compile_shader(shader)
-    if "_gc_backend_native.pyshaderc" in sys.modules:
-        sys.exit(f"{name} is not shipped as SPIR-V: it started the compiler")
+    if cache.load(shader.key) is not None:
+        sys.exit(f"{name} is not shipped as SPIR-V: it had to be compiled")
 
-compile_shader(next(iter(variants.values())).with_options({"NOT_SHIPPED": 1}))
+other = next(iter(variants.values())).with_options({"NOT_SHIPPED": 1})
+if compile_shader(other) != cache.load(other.key):
+    sys.exit("a compiled shader is not in the cache, so the check above shows nothing")
 print(f"{len(variants)} variants are shipped, and {compiler_version()} compiles others")
