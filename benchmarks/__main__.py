@@ -26,7 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     option("--everywhere", action="store_true", help="run compile and ncnn on every case they can")
     option("--seed", type=int, help="draw extra shapes for each family")
-    option("--round-ms", type=float, default=10.0, help="length of a timed round (default: 10)")
+    option("--round-ms", type=float, help="length of a round (default: 10; 200 on a CPU driver)")
     option("--out", type=Path, default=Path("build/benchmarks"), help="default: %(default)s")
     option("--report", nargs="+", type=Path, metavar="JSON", help="merge saved runs; time nothing")
     return parser.parse_args()
@@ -62,7 +62,7 @@ def measure(arguments: argparse.Namespace) -> results.Run:
         environment["device"],
         arguments.peers,
         arguments.everywhere,
-        arguments.round_ms / 1e3,
+        (arguments.round_ms or (10 if gpu else 200)) / 1e3,
     )
     bench.prepare(cases)
     run = results.Run(environment, gpu, bench.versions)
