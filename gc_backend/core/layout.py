@@ -64,6 +64,11 @@ class Layout(NamedTuple):
         return math.prod(self.shape)
 
     @property
+    def nbytes(self) -> int:
+        """Bytes in the elements, without the gaps between them."""
+        return self.size * self.dtype.itemsize
+
+    @property
     def is_dense(self) -> bool:
         """Whether the elements are C-contiguous, at any offset. Empty layouts are."""
         return _is_dense(self.shape, self.strides)

@@ -44,7 +44,7 @@ class TensorInfo:
     ) -> None:
         layout = Layout.dense(as_shape(shape), as_dtype(dtype), quantization)
         check_quantization(layout.dtype, quantization)
-        self._adopt(layout, layout.size * layout.dtype.itemsize, resizable=True)
+        self._adopt(layout, layout.nbytes, resizable=True)
 
     def _adopt(self, layout: Layout, total_size: int, *, resizable: bool) -> None:
         self._layout = layout

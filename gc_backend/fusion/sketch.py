@@ -84,10 +84,10 @@ class Sketch:
 
     def empty(self, layout: Layout) -> Value:
         """A dense tensor with the layout's shape and type, whose contents are undefined."""
-        if (nbytes := layout.size * layout.dtype.itemsize) >= MAX_TENSOR_BYTES:
+        if layout.nbytes >= MAX_TENSOR_BYTES:
             raise MemoryError(
                 f"a tensor must be smaller than 4 GiB, got shape {layout.shape} with "
-                f"{nbytes:,} bytes"
+                f"{layout.nbytes:,} bytes"
             )
         self._buffers.append(Layout.dense(layout.shape, layout.dtype, layout.quantization))
         return Value(len(self._buffers) - 1, self._buffers[-1])

@@ -115,7 +115,7 @@ def _traffic(kernel: Group) -> tuple[int, int]:
 
 
 def _bytes(values: Iterable[Value]) -> int:
-    return sum(layout.size * layout.dtype.itemsize for _, layout in set(values))
+    return sum(layout.nbytes for _, layout in set(values))
 
 
 class Workload:
@@ -128,7 +128,7 @@ class Workload:
         self._inputs = [graph.buffers[buffer] for buffer in graph.inputs]
         pool = self.device.connection.pool
         self._outputs = [
-            (pool.size_class(layout.size * layout.dtype.itemsize), layout)
+            (pool.size_class(layout.nbytes), layout)
             for layout in map(graph.buffers.__getitem__, graph.outputs)
         ]
         self._results = [_locate(value, graph) for value in sketch.results]

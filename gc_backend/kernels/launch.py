@@ -25,10 +25,10 @@ def plan_operation(
 ) -> Plan:
     """The dispatches that compute a box of checked outputs; by default, all of them."""
     for layout in (*inputs, *outputs):
-        if (nbytes := layout.size * layout.dtype.itemsize) >= MAX_TENSOR_BYTES:
+        if layout.nbytes >= MAX_TENSOR_BYTES:
             raise MemoryError(
                 f"{operation.name}: a tensor must be smaller than 4 GiB, got shape "
-                f"{layout.shape} with {nbytes:,} bytes"
+                f"{layout.shape} with {layout.nbytes:,} bytes"
             )
     plan = Plan(limits, len(inputs) + len(outputs), variant)
     plan.label = operation.name
@@ -57,7 +57,7 @@ class ConfiguredKernel:
             operation.check(inputs, outputs)
         self.output = outputs[0]
         pool = device.connection.pool
-        self.output_class = pool.size_class(self.output.size * self.output.dtype.itemsize)
+        self.output_class = pool.size_class(self.output.nbytes)
         self.plan = plan_operation(operation, inputs, outputs, device.limits, box, variant)
         self.run = self.plan.program(device).run
 

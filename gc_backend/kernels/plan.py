@@ -130,8 +130,7 @@ class Plan:
             for slot in [b.slot for b in dispatch.bindings]:
                 if slot in shared:
                     continue
-                layout = self.scratch[slot - self.slots]
-                nbytes = layout.size * layout.dtype.itemsize
+                nbytes = self.scratch[slot - self.slots].nbytes
                 free = [block for block, until in enumerate(busy_until) if until < index]
                 block = min(free, key=lambda each: abs(sizes[each] - nbytes), default=len(sizes))
                 if not free:
