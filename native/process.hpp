@@ -5,10 +5,14 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <exception>
+#include <future>
 #include <memory>
 #include <stdexcept>
+#include <vector>
 
 namespace gcb {
 
@@ -24,6 +28,17 @@ inline void refuseAfterFork() {
         throw DeviceError(
             "Vulkan was started before this process was forked and cannot be used in the child; "
             "use multiprocessing's 'spawn' or 'forkserver' method, or fork before using a device");
+}
+
+// A driver's exit handler may wait for threads or locks that a forked child does not have. So the
+// child skips the C library's handlers, as multiprocessing's children do. Python's have run by now.
+inline void skipExitHandlers() {
+    on_exit(
+        [](int status, void*) {
+            std::fflush(nullptr);
+            _exit(status);
+        },
+        nullptr);
 }
 
 template <typename T>

@@ -53,7 +53,7 @@ class Stream {
     // A driver must be idle when the process tears it down. This runs after the interpreter has
     // gone, when no daemon thread can queue more.
     static void quiesce() {
-        if (forked) return;
+        if (forked) return skipExitHandlers();
         while (working) std::this_thread::sleep_for(std::chrono::milliseconds(1));
         for (const Stream* stream : all) vkQueueWaitIdle(*stream->device->queue);
     }

@@ -149,6 +149,24 @@ def test_a_child_forked_before_first_use_works_and_a_later_one_is_told():
     assert output.split() == ["works"] + ["told"] * 9
 
 
+def test_a_forked_child_skips_the_exit_handlers_that_it_inherits():
+    """NVIDIA's handler hangs or crashes in the child, and can lose the parent's device."""
+    output = script("""
+        import atexit, ctypes, os, sys, warnings
+
+        warnings.simplefilter("ignore", DeprecationWarning)
+        libc = ctypes.CDLL(None)
+        libc.strdup.restype = ctypes.c_void_p
+        libc.__cxa_atexit(libc.puts, ctypes.c_void_p(libc.strdup(b"handler")), None)
+        x = gcb.zeros(4) + 1
+        if not (child := os.fork()):
+            atexit.register(libc.puts, b"child")
+            sys.exit(3)
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), x.numpy().sum(), flush=True)
+    """)
+    assert output.split() == ["child", "3", "4.0", "handler"]
+
+
 QUEUED = "x = gcb.asarray(np.ones(2**16, np.float32)); ys = [x + x for _ in range(200)]\n"
 
 BUSY_DAEMONS = """
