@@ -89,9 +89,21 @@ struct HostBytes : Py_buffer {
     ~HostBytes() { PyBuffer_Release(this); }
 };
 
+// One core copies at a fraction of the bus's speed, so a large copy is shared out.
 inline void copyOnHost(void* to, const void* from, size_t bytes) {
-    const auto copy = [&] { std::memcpy(to, from, bytes); };
-    bytes < 1 << 18 ? copy() : withoutGil(copy);
+    constexpr size_t slice = 1 << 17, bytesPerThread = 1 << 20;
+    if (bytes < 2 * slice) return void(std::memcpy(to, from, bytes));
+    withoutGil([&] {
+        std::atomic<size_t> next{0};
+        const auto copy = [&] {
+            for (size_t at; (at = next.fetch_add(slice)) < bytes;)
+                std::memcpy(static_cast<char*>(to) + at, static_cast<const char*>(from) + at,
+                            std::min(slice, bytes - at));
+        };
+        std::vector<std::future<void>> helpers;
+        while ((helpers.size() + 2) * bytesPerThread <= bytes) helpers.push_back(std::async(copy));
+        copy();
+    });
 }
 
 }  // namespace gcb

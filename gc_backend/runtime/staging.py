@@ -23,7 +23,7 @@ _QUEUED_SEGMENTS = 4
 _WARM_BYTES = 2**16
 _CACHE_LINE = 64
 
-#: One core copies at a fraction of the bus's speed, so large transfers use several.
+#: Large transfers move several segments at once, which also spreads a new array's page faults.
 _COPIERS = 5
 THREADED_BYTES = 4 * SEGMENT_BYTES
 
