@@ -88,6 +88,30 @@ def test_float16_uses_cooperative_matrices_where_there_are_any(rng, device):
     run(rng, device, np.float16, (2, 16, 7, 7), (24, 16, 3, 3), variant, padding=1)
 
 
+@pytest.mark.cooperative
+@pytest.mark.parametrize(
+    ("dtype", "image", "filters", "parts", "options"),
+    [
+        (np.float16, (2, 20, 7, 7), (24, 20, 3, 3), "x", {"padding": 1}),
+        (np.float16, (1, 128, 4, 4), (40, 128, 3, 3), 0, {"padding": 1}),
+        (np.float16, (3, 64, 6, 6), (12, 64, 1, 1), 0, {"stride": 2}),
+        (np.float16, (2, 16, 5, 6), (8, 16, 3, 2), "z", {}),
+        (
+            np.float32,
+            (2, 6, 9, 11),
+            (8, 3, 2, 3),
+            "y",
+            {"groups": 2, "dilation": (2, 1), "stride": (2, 3), "padding": (1, 2)},
+        ),
+    ],
+)
+def test_channels_last(rng, either_kind, dtype, image, filters, parts, options):
+    # The copies' scratch memory may be this, and what fills up their channels must be zeros.
+    for size in 2 ** np.arange(9, 16):
+        gcb.asarray(np.full((2, size), np.nan, dtype), device=either_kind)
+    run(rng, either_kind, dtype, image, filters, "channels_last", parts=parts, **options)
+
+
 @pytest.mark.parametrize("dimension", ["x", "y", "z"])
 def test_sub_windows(rng, device, dimension):
     options = {"padding": 1, "stride": 2, "groups": 2}

@@ -10,6 +10,7 @@ from gc_backend.core import (
     as_int,
     calculate_max_window,
 )
+from gc_backend.kernels import channels_last
 from gc_backend.kernels.base import Kernel
 from gc_backend.kernels.job import Hook, Job, Operand, Scalars
 from gc_backend.kernels.layers.arguments import Pair, as_pair
@@ -48,7 +49,7 @@ class Convolution(Operation):
     dilation: tuple[int, int]
     groups: int
 
-    variants = (_DEPTHWISE, *PRODUCT_VARIANTS)
+    variants = (_DEPTHWISE, channels_last.VARIANT, *PRODUCT_VARIANTS)
 
     @property
     def name(self) -> str:

@@ -24,6 +24,8 @@ class Product:
     n_rank: int
     #: Present if b is an image whose padding the shader must supply.
     image: Image | None = None
+    #: Whether k ends in a dimension of channels, along which b is whole vectors.
+    channels_last: bool = False
 
     @classmethod
     def of(cls, job: Job, limits: Limits, image: Image | None = None) -> "Product":
@@ -95,7 +97,7 @@ class Product:
     def runs_along_k(self, operand: Operand) -> bool:
         """Whether a or b is nearer to contiguous along k than across its lines."""
         if operand == self.b and (self.k_rank > 1 or self.image is not None):
-            return False
+            return self.channels_last
         across = self.step(operand, [self.m_dim] if operand == self.a else self.n_dims)
         return 0 < abs(self.step(operand, self.k_dims)) < abs(across) or across == 0
 
@@ -113,7 +115,7 @@ class Product:
             dims = dims[-1:]
         others = [operand.strides[d] for d in range(len(shape)) if d not in dims and shape[d] > 1]
         return (
-            (operand == self.a or self.image is None)
+            (operand == self.a or self.image is None or self.channels_last)
             and self.step(operand, dims) == 1
             and not (whole and self.job.volume(dims) % width)
             and all(each % width == 0 for each in (operand.offset, *others))

@@ -1,5 +1,6 @@
 """Covers a product with the tiles of one shader (see shaders/include/gemm.glsl)."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from gc_backend.kernels.reduce import gather_parts, schedule_reduction
 from gc_backend.kernels.splitter import LOOP_BUDGET, longest_uncut, split
 
 #: Longer sums are made in parts, which keeps their rounding error near 1e-6.
-_LONGEST_SUM = 2 * LOOP_BUDGET
+LONGEST_SUM = 2 * LOOP_BUDGET
 _MAX_PARTIAL_BYTES = 2**28
 
 
@@ -47,12 +48,12 @@ class Tile(NamedTuple):
         job, first = product.job, product.k_dims[0]
         extent = job.shape[first]
         taps = product.k // extent
-        grain = max(self.k, self.run) if taps == 1 else self.run
+        grain = max(self.k, self.run) if taps == 1 else self.run // math.gcd(taps, self.run)
         length = round_up(ceil_div(extent, self.parts), grain)
-        longest = min(max(_LONGEST_SUM // taps, 1), longest_uncut(job, product.k_dims, plan.limits))
+        longest = min(max(LONGEST_SUM // taps, 1), longest_uncut(job, product.k_dims, plan.limits))
         if longest < min(length, extent):
             length = longest // grain * grain or longest
-        if taps > 3 * _LONGEST_SUM * self.k:
+        if taps > 3 * LONGEST_SUM * self.k:
             raise DeviceError(
                 f"a convolution's kernel of {taps:,} elements is too large to loop over"
             )

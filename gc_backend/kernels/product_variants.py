@@ -129,6 +129,11 @@ def _is_gpu(product: Product) -> bool:
     return not product.limits.is_cpu
 
 
+def uses_tensor_cores(product: Product) -> bool:
+    """Whether a product that no special variant suits gets cooperative matrices."""
+    return _is_gpu(product) and bool(_subgroup_tiles(product))
+
+
 def _suits_dot_products(product: Product) -> bool:
     """Several dimensions of k are reduced one at a time, through scratch memory."""
     longest = max(product.job.shape[dim] for dim in product.k_dims)

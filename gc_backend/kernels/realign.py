@@ -1,6 +1,8 @@
 """Copies a product's operands to where a tile can load them as vectors."""
 
-from gc_backend.core import Layout, dense_strides, round_up
+from collections.abc import Sequence
+
+from gc_backend.core import Layout, Shape, dense_strides, round_up
 from gc_backend.kernels.job import Hook, Job, Operand
 from gc_backend.kernels.plan import Plan
 from gc_backend.kernels.pointwise import schedule_pointwise
@@ -9,7 +11,7 @@ from gc_backend.kernels.product import Product
 #: A copy pays when each of its elements is then used this often, in a product this large.
 #: Tensor cores, whose vectors are of 8, gain from it far sooner.
 _MIN_USES, _MIN_MULTIPLIES = 384, {4: 2**32, 8: 2**28}
-_MAX_COPY_BYTES = 2**29
+MAX_COPY_BYTES = 2**29
 
 
 def is_worth_realigning(product: Product, run: int) -> bool:
@@ -23,7 +25,7 @@ def is_worth_realigning(product: Product, run: int) -> bool:
         and multiplies >= _MIN_MULTIPLIES[run]
         and all(
             uses[operand] >= _MIN_USES
-            and multiplies // uses[operand] * operand.dtype.itemsize <= _MAX_COPY_BYTES
+            and multiplies // uses[operand] * operand.dtype.itemsize <= MAX_COPY_BYTES
             for operand in unaligned
         )
     )
@@ -40,11 +42,20 @@ def realigned(product: Product, run: int, plan: Plan) -> Product:
 
 
 def _copy(product: Product, operand: Operand, run: int, plan: Plan) -> Operand:
-    space = product.job.shape
     line = product.m_dim if operand == product.a else product.n_dims[0]
     (depth,) = product.k_dims
     dims = [dim for dim in range(product.m_dim) if operand.strides[dim]]
     dims += [line, depth] if product.runs_along_k(operand) else [depth, line]
+    return aligned_copy(operand, product.job.shape, dims, run, plan, fill=dims[-1] == depth)
+
+
+def aligned_copy(
+    operand: Operand, space: Shape, dims: Sequence[int], run: int, plan: Plan, *, fill: bool
+) -> Operand:
+    """A scratch copy with `dims` in this order, and the last rounded up to a multiple of `run`.
+
+    `fill` puts zeros in the elements that this adds.
+    """
     length, pitch = space[dims[-1]], round_up(space[dims[-1]], run)
     padded = (*[space[dim] for dim in dims[:-1]], pitch)
     strides = dict(zip(dims, dense_strides(padded), strict=True))
@@ -55,6 +66,6 @@ def _copy(product: Product, operand: Operand, run: int, plan: Plan) -> Operand:
     shape = tuple(extent if dim in dims else 1 for dim, extent in enumerate(space))
     job = Job(shape, Hook(operand.name, (operand,)), Hook(outputs=(copy,)), ())
     schedule_pointwise(job, plan)
-    if dims[-1] == depth and pitch > length:
-        schedule_pointwise(job.narrow(depth, length, pitch)._replace(prologue=Hook("0.0")), plan)
+    if fill and pitch > length:
+        schedule_pointwise(job.narrow(dims[-1], length, pitch)._replace(prologue=Hook("0.0")), plan)
     return copy._replace(name=operand.name)

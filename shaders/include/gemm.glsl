@@ -6,7 +6,7 @@
 //   K_RAGGED   k may end within a step of TILE_K
 //   A_CONTIGUOUS_K   a is contiguous throughout several dimensions of k
 //   SPLIT      the last batch dimension numbers parts of k, of which the last may be short
-//   PADDED     b is an image with zeros round it: k ends in (kh, kw) and n in (oh, ow)
+//   PADDED     b is an image with zeros round it: k is (c, kh, kw, ...), and n ends in (oh, ow)
 #ifndef RANK
 #define RANK 4
 #define OPERAND_COUNT 3
@@ -73,7 +73,7 @@ Term depth_term(const int slot, uint k) {
     Coordinates point = unravel(origin(), k, K_DIM, OUTER_RANK);
     Term term = Term(distance_in(slot, point), uvec2(0u));
 #ifdef PADDED
-    term.position = uvec2(point.at[OUTER_RANK - 2] * DILATION_Y, point.at[OUTER_RANK - 1] * DILATION_X);
+    term.position = uvec2(point.at[K_DIM + 1] * DILATION_Y, point.at[K_DIM + 2] * DILATION_X);
 #endif
     return term;
 }
