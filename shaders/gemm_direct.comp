@@ -1,6 +1,6 @@
 #version 450
 // Matrix multiply without shared memory or barriers, for CPU drivers (see gemm.glsl). An
-// invocation sums TILE_M x 4 results.
+// invocation sums TILE_M x WIDTH results.
 //
 //   SHARERS   invocations of a subgroup that share out the loads of a, which are the slow part
 #ifndef TILE_M
@@ -19,24 +19,24 @@
 #endif
 #include "gemm.glsl"
 
-layout(local_size_x = TILE_N / 4) in;
+layout(local_size_x = TILE_N / WIDTH) in;
 
 const uint LOADS = TILE_M / SHARERS;
 
 void main() {
     find_tile();
-    uint column = first_column + 4u * gl_LocalInvocationID.x;
-    Term rows[LOADS], columns[4];
+    uint column = first_column + WIDTH * gl_LocalInvocationID.x;
+    Term rows[LOADS], columns[WIDTH];
     [[unroll]] for (uint load = 0u; load < LOADS; ++load)
         rows[load] = a_line(min(first_row + load * SHARERS + SHARER, m_size - 1u));
-    [[unroll]] for (uint lane = 0u; lane < 4u; ++lane) columns[lane] = b_line(min(column + lane, n_size - 1u));
+    [[unroll]] for (uint lane = 0u; lane < WIDTH; ++lane) columns[lane] = b_line(min(column + lane, n_size - 1u));
     vec4 sums[TILE_M];
     [[unroll]] for (uint row = 0u; row < TILE_M; ++row) sums[row] = vec4(0.0);
 
     for (uint k = 0u; k < k_size; ++k) {
         Term left = a_depth(k), right = b_depth(k);
-        vec4 values;
-        [[unroll]] for (uint lane = 0u; lane < 4u; ++lane) {
+        vec4 values = vec4(0.0);
+        [[unroll]] for (uint lane = 0u; lane < WIDTH; ++lane) {
             bool held = b_holds(columns[lane], right);
             uint bits = b_get(pick(held, columns[lane].address + right.address, 0u));
             values[lane] = pick(held, uintBitsToFloat(bits), 0.0);

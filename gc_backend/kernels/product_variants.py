@@ -165,7 +165,8 @@ def _register_variant(rated: Rated) -> Variant[Product, Tile | DotProducts]:
 def _direct(product: Product) -> Tile:
     limits, rows = product.limits, 32 if product.m >= 256 else 16 if product.m > 8 else 8
     sharers = min(limits.subgroup_size, 8) if limits.subgroup_shuffle else 1
-    return Tile("gemm_direct", rows, 32, 1, {"SHARERS": sharers})
+    width = 4 if product.n > 16 else 2 if product.n > 8 else 1
+    return Tile("gemm_direct", rows, 8 * width, 1, {"SHARERS": sharers}, width=width)
 
 
 VARIANTS: tuple[Variant[Product, Tile | DotProducts], ...] = (

@@ -103,10 +103,9 @@ Place place_in_result(uint row, uint column) {
     return place;
 }
 
-#if WIDTH == 4
+// Emits the first WIDTH of some sums.
 void emit_sums(uint row, uint column, vec4 sums) {
-    uvec4 bits = floatBitsToUint(sums);
-    if (row < m_size && column < n_size)
-        emit(place_in_result(row, column), Packet(uint[4](bits.x, bits.y, bits.z, bits.w)));
+    Packet packet;
+    [[unroll]] for (uint lane = 0u; lane < WIDTH; ++lane) packet.lane[lane] = floatBitsToUint(sums[lane]);
+    if (row < m_size && column < n_size) emit(place_in_result(row, column), packet);
 }
-#endif
