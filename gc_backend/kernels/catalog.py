@@ -61,7 +61,9 @@ def _cases() -> Iterator[_Case]:
 
         for shapes in (((1024,),) * 2, ((2**22,),) * 2, ((2048, 1024), (1024,))):
             yield add, dense(*shapes)
-        yield MatrixAddition(), dense((2048, 1024), (2048, 1024))
+        # The first is what a BETA on the command line applies to.
+        for beta in (F32.type(1).tobytes(), None):
+            yield MatrixAddition(beta), dense((2048, 1024), (2048, 1024))
         yield Copy(), (dense((2048, 2048))[0].transpose(),)
         yield Softmax(), dense((4096, 128))
         yield Softmax(), dense((1024, 4096))

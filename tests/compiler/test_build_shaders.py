@@ -95,3 +95,6 @@ def test_a_library_shader_builds_by_name(run, out):
     assert run("gemm_ma", "-D", "BETA=0.5", "--validate")[0] == 0
     (entry,) = manifest(out).values()
     assert (entry["shader"], entry["options"]["BETA"]) == ("gemm_ma", "0.5")
+    assert run("gemm_ma", "-D", "BETA=0.25")[0] == 0
+    assert len({each["sha256"] for each in manifest(out).values()}) == 2
+    assert run("gemm_ma", "-D", "BETA=gamma")[0] == 1
