@@ -37,7 +37,7 @@ class TensorInfo:
     Padding surrounds each XY plane. An axis beyond the rank counts as an extent of 1.
     """
 
-    __slots__ = ("_layout", "_padding", "_resizable", "_total_size", "_valid_region")
+    __slots__ = ("_layout", "_padding", "_resizable", "_total_size", "_valid_region", "allocations")
 
     def __init__(
         self, shape: ShapeLike, dtype: DTypeLike, quantization: Quantization | None = None
@@ -52,6 +52,8 @@ class TensorInfo:
         self._resizable = resizable
         self._padding = NO_PADDING
         self._valid_region: ValidRegion | None = None
+        #: For the library's own use: the tensors of this info that have not been freed.
+        self.allocations = 0
 
     @staticmethod
     def from_layout(layout: Layout, *, total_size: int | None = None) -> "TensorInfo":

@@ -9,6 +9,7 @@ from gc_backend.core.limits import MAX_TENSOR_BYTES
 from gc_backend.kernels.convert import Copy
 from gc_backend.kernels.job import Scalars
 from gc_backend.kernels.operation import Layouts, Operation
+from gc_backend.runtime.tensor import rebased
 
 #: An operation's run-time words, or a function that gives fresh ones for each run.
 Words: TypeAlias = bytes | Callable[[], bytes]
@@ -77,7 +78,7 @@ class Sketch:
     def input(self, info: TensorInfo | Layout) -> Value:
         """The next tensor that the caller passes."""
         if not isinstance(info, Layout):
-            info = check_instance("Sketch.input: info", info, TensorInfo).layout
+            info = rebased(check_instance("Sketch.input: info", info, TensorInfo).layout)
         self._inputs.append(len(self._buffers))
         self._buffers.append(info)
         return Value(self._inputs[-1], info)

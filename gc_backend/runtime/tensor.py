@@ -35,6 +35,13 @@ def refuse_while_tracing(operation: str) -> None:
         )
 
 
+def rebased(layout: Layout) -> Layout:
+    """A layout counted from the binding boundary before its first element, as a Tensor holds it."""
+    low, high = layout.bounds
+    skipped = low - low % (BINDING_ALIGNMENT // layout.dtype.itemsize) if high > low else 0
+    return layout._replace(offset=layout.offset - skipped)
+
+
 @functools.lru_cache(1024)
 def _placement(
     shape: Shape, dtype: np.dtype[Any], quantization: Quantization | None, device: Device
@@ -107,6 +114,7 @@ class Tensor(Operators):
             owns = self.storage is None or self.block is self.storage.block
             total_size = None if owns else self.block.size + self._skipped * self.dtype.itemsize
             self._info = TensorInfo.from_layout(layout, total_size=total_size)
+            self._info.allocations = int(self.storage is not None)
         return self._info
 
     @property
@@ -149,16 +157,18 @@ class Tensor(Operators):
         connection = self.device.connection
         storage = connection.pool.size_class(self.info.total_size).take()
         connection.stream.copy(storage.block, 0, None, 0, storage.block.size)
+        self.info.allocations += 1
         self.info.is_resizable = False
         self._attach(storage)
 
     def free(self) -> None:
-        """Give up the memory, so that the padding can grow again."""
+        """Give up the memory, so that the padding can grow again if no other tensor has it."""
         refuse_while_tracing("free")
         if self.info.is_view:
             raise ValueError(f"free: a view uses its parent's memory, got {self.info}")
+        self.info.allocations -= self.storage is not None
         self._attach(None)
-        self.info.is_resizable = True
+        self.info.is_resizable = not self.info.allocations
 
     def subtensor(
         self, shape: ShapeLike, coords: ShapeLike, *, extend_parent: bool = False
@@ -235,11 +245,9 @@ class Tensor(Operators):
         self.storage = storage
         self.block, self.layout, self._skipped = None, layout, 0
         if storage is not None:
-            low, high = layout.bounds
-            itemsize = layout.dtype.itemsize
-            self._skipped = low - low % (BINDING_ALIGNMENT // itemsize) if high > low else 0
-            self.block = storage.block.view(self._skipped * itemsize)
-            self.layout = layout._replace(offset=layout.offset - self._skipped)
+            self.layout = rebased(layout)
+            self._skipped = layout.offset - self.layout.offset
+            self.block = storage.block.view(self._skipped * layout.dtype.itemsize)
 
 
 _new = object.__new__

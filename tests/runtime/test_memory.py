@@ -61,6 +61,17 @@ def test_a_device_that_nothing_uses_is_closed(device):
     assert device.statistics()["memories"] == before["memories"]
 
 
+def test_a_shared_info_stays_fixed_while_any_of_its_tensors_has_memory(device):
+    first = gcb.zeros((3, 5))
+    second = gcb.Tensor(first.info)
+    second.allocate()
+    for _ in range(2):
+        second.free()
+        assert not first.info.is_resizable
+    first.free()
+    assert first.info.is_resizable
+
+
 def test_old_contents_never_show(fresh):
     def soil():
         for size in (256, 512):
