@@ -51,7 +51,7 @@ class TracedTensor(Tensor):
     def require_memory(self, operation: str) -> NoReturn:
         raise TypeError(
             f"{operation}: this tensor is a stand-in from the tracing of a fused function, and has "
-            "no elements; return it from that function to get a real one"
+            "no elements; to keep a tensor, return it from that function or make it outside"
         )
 
 
@@ -65,8 +65,10 @@ class Trace:
         self.captured: dict[int, Tensor] = {}
         #: The inputs that follow the arguments: the memory of those tensors, and then constants.
         self.bound: list[Tensor] = []
-        #: The NumPy arrays whose values went into constants.
-        self.arrays: list[NDArray[Any]] = []
+        #: The host arrays whose values went into constants.
+        self.arrays: list[Any] = []
+        #: The generators that each replay draws from.
+        self.generators: list[object] = []
         self._buffers: dict[Storage | None, int] = {}
         self._constants: list[tuple[Value, Tensor]] = []
 

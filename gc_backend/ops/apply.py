@@ -14,6 +14,7 @@ from gc_backend.core import (
     describe,
     nested_size,
 )
+from gc_backend.core.arrays import as_numpy, is_array
 from gc_backend.core.limits import MAX_TENSOR_BYTES
 from gc_backend.kernels.launch import launch, launch_into
 from gc_backend.kernels.operation import Operation
@@ -33,7 +34,7 @@ def host_array(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
             f"expected a tensor, an array of real numbers or a number, got {describe(value)}"
         )
     if (trace := current_trace()) is not None:
-        trace.arrays.append(array)
+        trace.arrays.append(value if is_array(value) else array)
     target = as_dtype(given if dtype is None else dtype)
     if array.dtype is target or np.can_cast(array.dtype, target, "equiv"):
         return array
@@ -53,10 +54,8 @@ def _as_array(value: Any) -> tuple[NDArray[Any], np.dtype[Any]]:
     """Anything but a plain array as one, and the dtype that it stands for."""
     if isinstance(value, np.ndarray) and isinstance(value, np.ma.MaskedArray):
         raise TypeError("a masked array would lose its mask; pass array.filled(value)")
-    if not hasattr(value, "__array__") and hasattr(value, "__dlpack__"):
-        value = np.from_dlpack(value)
-    if hasattr(value, "dtype") or isinstance(value, memoryview):
-        array = np.asarray(value)
+    if is_array(value) or hasattr(value, "dtype"):
+        array = as_numpy(value)
         return array, array.dtype
     check_size(4 * nested_size(value), value)
     array = np.asarray(value)

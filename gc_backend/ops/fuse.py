@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar, cast
 import numpy as np
 
 from gc_backend.core import Quantization, describe
+from gc_backend.core.arrays import is_array
 from gc_backend.fusion import Explanation, Workload
 from gc_backend.fusion.captures import Memory, Variables
 from gc_backend.fusion.trace import Trace, TracedTensor
@@ -43,8 +44,9 @@ class _Recording:
         trace = Trace()
         stand_ins = list(map(trace.argument, inputs))
         args, kwargs = _with_tensors(arguments, stand_ins)
-        plain: list[object] = []
-        map_leaves(plain.append, arguments)
+        leaves: list[object] = []
+        map_leaves(leaves.append, arguments)
+        plain = [leaf for leaf in leaves if not is_array(leaf)]
         before = Variables(function, *plain)
         try:
             with trace.recording():
@@ -79,7 +81,12 @@ class _Recording:
         self.bound = trace.bound
         self.has_side_effects = not before.are_unchanged()
         self.variables = Variables(function, *plain) if self.has_side_effects else before
-        trace.arrays += [each for each in self.variables.values if isinstance(each, np.ndarray)]
+        if not all(map(self.variables.reach, trace.generators)):
+            raise TypeError(
+                "fuse: a Generator must be made outside the function, since a replay would not "
+                "make it again; pass it in, or use an integer seed or None"
+            )
+        trace.arrays += self.variables.arrays()
         self.memory = Memory(trace.captured.values(), trace.arrays)
         self.last_use = 0
 
@@ -162,7 +169,7 @@ class Fused(Generic[Result]):
             if recording.has_side_effects:  # Those outdate no other recording.
                 for variables in current:
                     variables.accept_changes()
-            uploaded = {at for at, each in enumerate(given) if isinstance(each, np.ndarray)}
+            uploaded = {at for at, each in enumerate(given) if not isinstance(each, Tensor)}
             if not uploaded.isdisjoint(recording.workload.written):
                 raise TypeError("fuse: an argument that is written must be a Tensor, got an array")
             self._remember(signature, recording)
@@ -191,7 +198,7 @@ def _with_tensors(arguments: Arguments, replacements: Sequence[Tensor]) -> Argum
     """The arguments, with other tensors in place of their tensors and arrays."""
     remaining = iter(replacements)
     changed: Arguments = map_leaves(
-        lambda leaf: next(remaining) if isinstance(leaf, Tensor | np.ndarray) else leaf, arguments
+        lambda leaf: next(remaining) if is_array(leaf) else leaf, arguments
     )
     return changed
 

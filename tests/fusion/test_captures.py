@@ -1,5 +1,6 @@
 """A fused function never goes stale, however it reaches its weights and settings."""
 
+import array
 import collections
 import dataclasses
 import functools
@@ -10,6 +11,7 @@ import pytest
 
 import gc_backend as gcb
 from gc_backend.fusion import Formula, Sketch, Template, Workload
+from gc_backend.fusion.captures import MAX_WATCHED
 
 X = np.float32([1, 2])
 
@@ -86,6 +88,99 @@ def test_decorators_arguments_and_slots_are_followed(device):
     extra.bias = 100.0
     results.append(fused(X, settings, last).tolist())
     assert results == [[1, 2], [11, 12], [12, 14], [112, 114]]
+
+
+class Foreign:
+    """Another library's array."""
+
+    def __init__(self, values):
+        self._values = np.float32(values)
+
+    def __array__(self, dtype=None, copy=None):
+        return self._values.copy()
+
+    def __setitem__(self, index, value):
+        self._values[index] = value
+
+
+@pytest.mark.parametrize("make", [Foreign, functools.partial(array.array, "f")])
+def test_arrays_of_other_libraries_are_read_at_each_call(device, make):
+    given, captured, traces = make([1, 2]), make([10, 20]), []
+    fused = gcb.fuse(lambda x: traces.append(1) or gcb.add(x, captured))
+    assert fused(given).tolist() == [11, 22]
+    given[0] = 3
+    assert fused(given).tolist() == fused(make([3, 2])).tolist() == [13, 22]
+    assert len(traces) == 1
+    captured[1] = 30
+    assert fused(given).tolist() == [13, 32]
+
+
+def test_classes_and_their_methods_are_followed(device):
+    shift = 0.0
+
+    class Parent:
+        gain = 1.0
+
+        @staticmethod
+        def shifted(x):
+            return x + shift
+
+    class Child(Parent):
+        @classmethod
+        def scaled(cls, x):
+            return x * cls.gain
+
+    fused = gcb.fuse(lambda x: Child.shifted(Child.scaled(x)))
+    results = [fused(X).tolist()]
+    shift = 10.0
+    results.append(fused(X).tolist())
+    Parent.gain = 2.0
+    results.append(fused(X).tolist())
+    Child.gain = 3.0
+    results.append(fused(X).tolist())
+    assert results == [[1, 2], [11, 12], [12, 14], [13, 16]]
+
+
+@pytest.mark.parametrize(
+    ("make", "change"),
+    [
+        (lambda: collections.UserDict(a=2.0), lambda held: held.update(a=3.0)),
+        (lambda: collections.ChainMap({}, {"a": 2.0}), lambda held: held.update(a=3.0)),
+        (lambda: collections.OrderedDict(a=2.0, b=3.0), lambda held: held.move_to_end("a")),
+        (lambda: collections.deque([2.0, 3.0]), lambda held: held.rotate()),
+        (lambda: {2.0}, lambda held: held.symmetric_difference_update({2.0, 3.0})),
+        (lambda: [2.0] * (MAX_WATCHED + 1), lambda held: held.__setitem__(0, 3.0)),
+    ],
+)
+def test_containers_are_watched(device, make, change):
+    held = make()
+    fused = gcb.fuse(lambda x: x * next(iter(held.values() if hasattr(held, "keys") else held)))
+    assert fused(X).tolist() == [2, 4]
+    change(held)
+    assert fused(X).tolist() == [3, 6]
+
+
+def test_frozen_dataclasses_count_by_all_their_fields(device):
+    @dataclasses.dataclass(frozen=True)
+    class Layer:
+        shift: np.ndarray
+        weight: gcb.Tensor = dataclasses.field(compare=False)
+
+    traces, two, three = [], gcb.full(2, 2.0), gcb.full(2, 3.0)
+    fused = gcb.fuse(lambda x, layer: traces.append(1) or x * layer.weight + layer.shift)
+    results = [fused(X, Layer(X, weight)).tolist() for weight in (two, three, two)]
+    assert (results, len(traces)) == ([[3, 6], [4, 8], [3, 6]], 2)
+
+
+def test_a_generator_made_inside_is_refused(device):
+    with pytest.raises(TypeError, match="made outside"):
+        gcb.fuse(lambda x: gcb.dropout(x, seed=np.random.default_rng(1)))(X)
+
+
+def test_a_sketch_takes_a_view_far_into_its_parent(device):
+    view, sketch = gcb.asarray(np.arange(512, dtype=np.float32))[301:303], Sketch()
+    sketch.output(*sketch.add(Formula(Template("twice", "2.0 * {{x}}")), sketch.input(view.info)))
+    assert Workload(sketch).run(view)[0].tolist() == [602, 604]
 
 
 def test_replacing_state_is_refused_and_undone(device):

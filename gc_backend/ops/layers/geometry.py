@@ -78,7 +78,8 @@ def _require_one_type(parts: Sequence[Layout]) -> None:
     if len({part[3:] for part in parts}) > 1:
         types = " and ".join(dict.fromkeys(type_name(*part[3:]) for part in parts))
         raise TypeError(
-            f"concatenate: tensors must have one type, got {types}; convert them with cast"
+            f"concatenate: tensors must have one type, got {types}; convert them with cast, "
+            "quantize or dequantize"
         )
 
 

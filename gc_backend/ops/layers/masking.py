@@ -20,6 +20,7 @@ from gc_backend.ops.apply import TensorLike, apply, tensors
 from gc_backend.ops.elementwise import destination
 from gc_backend.ops.layers.activations import multiply_scaled
 from gc_backend.runtime import DeviceLike, Tensor, find_device
+from gc_backend.runtime.tensor import current_trace
 
 
 def _words(p: float, seed: Seed) -> bytes | Callable[[], bytes]:
@@ -27,6 +28,8 @@ def _words(p: float, seed: Seed) -> bytes | Callable[[], bytes]:
     if seed is None:
         return lambda: rate + os.urandom(SEED_BYTES)
     if isinstance(seed, np.random.Generator):
+        if (trace := current_trace()) is not None:
+            trace.generators.append(seed)
         return lambda: rate + seed.bytes(SEED_BYTES)
     return rate + generator(seed).bytes(SEED_BYTES)
 
