@@ -166,6 +166,10 @@ def _direct(product: Product) -> Tile:
     limits, rows = product.limits, 32 if product.m >= 256 else 16 if product.m > 8 else 8
     sharers = min(limits.subgroup_size, 8) if limits.subgroup_shuffle else 1
     width = 4 if product.n > 16 else 2 if product.n > 8 else 1
+    # With wide SIMD, few rows wait on a large b, which streams best one cache line at a time.
+    streams = product.m <= 16 and product.k * product.n >= 2**20 and sharers == 8
+    if streams and not product.runs_along_k(product.b):
+        width = min(width, 2)
     return Tile("gemm_direct", rows, 8 * width, 1, {"SHARERS": sharers}, width=width)
 
 
