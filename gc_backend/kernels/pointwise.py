@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from gc_backend.core import ceil_div
+from gc_backend.core import Layout, ceil_div
 from gc_backend.core.limits import Limits
 from gc_backend.kernels.access import Packing, widest_packet
 from gc_backend.kernels.job import Hook, Job, Operand, Scalars, plain_axes
@@ -16,6 +16,9 @@ from gc_backend.kernels.splitter import split
 
 #: Below this extent a transposed operand is gathered: its lines then share cache sectors anyway.
 _MIN_TRANSPOSED_EXTENT = 16
+
+#: How often the copies of a repeating operand must be read to be worth making.
+_MIN_REPEATS = 32
 
 
 def _vector_packings(job: Job, width: int, inner_ranks: Sequence[int]) -> Iterator[Packing]:
@@ -131,6 +134,46 @@ class Turn(NamedTuple):
             plan.add("transpose", piece, packing, groups(piece), options)
 
 
+class Repeat:
+    """Copies what would be gathered again for each step of the first dimension, a few times over.
+
+    With as many copies as a packet has elements, packets read them as vectors.
+    """
+
+    @staticmethod
+    def inputs(space: Space) -> list[Operand]:
+        """The inputs that this serves."""
+        job, packing = space.job, space.packing()
+        if packing.width == 1 or job.shape[0] < _MIN_REPEATS * packing.width:
+            return []
+        gathered = [each for each in job.inputs if packing.access(each, job.shape) == "GATHER"]
+        repeated = [each for each in gathered if each.strides[0] == 0]
+        # The copies must run on into one long row, and so must all the other operands.
+        others = [each for each in job.operands if each not in repeated]
+        is_flat = all(packing.access(each, job.shape) != "GATHER" for each in others)
+        return repeated if is_flat and packing.inner_rank > 1 else []
+
+    def add(self, space: Space, shader: str, plan: Plan) -> None:
+        job, copies, repeated = space.job, space.packing().width, self.inputs(space)
+        period = (copies, *job.shape[1:])
+
+        def in_periods(operand: Operand) -> Operand:
+            if operand in repeated:
+                layout = Layout.dense(period, operand.dtype)
+                copy = Operand.of("dst", plan.add_scratch(layout), layout, period)
+                hooks = Hook(operand.name, (operand,)), Hook(outputs=(copy,))
+                schedule_pointwise(Job(period, *hooks, (), value_dtype=operand.dtype), plan)
+                operand = copy._replace(name=operand.name)
+                return operand._replace(strides=(0, *operand.strides))
+            return operand._replace(strides=(copies * operand.strides[0], *operand.strides))
+
+        periods, rest = divmod(job.shape[0], copies)
+        whole = job.map_operands(in_periods, shape=(periods, *period), origin=())
+        schedule_pointwise(whole, plan, shader)
+        if rest:
+            schedule_pointwise(job.narrow(0, periods * copies, job.shape[0]), plan, shader)
+
+
 def _walk(space: Space, gpu_unroll: int, vectors: bool = True) -> Walk:
     unrolls = not space.limits.is_cpu and space.job.size >= 2**20
     return Walk(128, gpu_unroll if unrolls else 1, vectors)
@@ -149,7 +192,7 @@ def _is_contiguous(space: Space) -> bool:
     return len(job.shape) == 1 and all(packing.is_vector(each, job.shape) for each in job.operands)
 
 
-VARIANTS: tuple[Variant[Space, Walk | Turn], ...] = (
+VARIANTS: tuple[Variant[Space, Walk | Turn | Repeat], ...] = (
     Variant(
         "transposed",
         lambda space: not space.limits.is_cpu,
@@ -157,6 +200,12 @@ VARIANTS: tuple[Variant[Space, Walk | Turn], ...] = (
         requires=lambda space: space.transposed() is not None,
     ),
     Variant("contiguous", always, _walk_contiguous, requires=_is_contiguous),
+    Variant(
+        "repeating",
+        lambda space: space.job.size >= 2**24 and space.packing().width > 8,
+        lambda space: Repeat(),
+        requires=lambda space: bool(Repeat.inputs(space)),
+    ),
     Variant("vector", lambda space: space.packing().width > 1, lambda space: _walk(space, 2)),
     Variant("scalar", always, lambda space: _walk(space, 4, vectors=False)),
 )
