@@ -23,7 +23,7 @@ void main() {
     [[unroll]] for (uint lane = 0u; lane < WIDTH; ++lane) totals[lane] = IDENTITY;
     for (uint tile = part_begin; tile < part_end; tile += TILE) {
         [[unroll]] for (uint depth = 0u; depth < DEPTH; ++depth) {
-            Packet values = load_values(position_in(tile, depth), IDENTITY);
+            Packet values = load_values(tile, depth, IDENTITY);
             [[unroll]] for (uint lane = 0u; lane < WIDTH; ++lane)
                 totals[lane] = REDUCTION(totals[lane], VALUE_OF(VALUE_TYPE, values.lane[lane]));
         }

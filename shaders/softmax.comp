@@ -17,12 +17,12 @@
 #define SCALE 1.0
 #endif
 
-float values[DEPTH][WIDTH];
+float values[DEPTH][RUN];
 
 void load_tile(uint tile) {
     [[unroll]] for (uint depth = 0u; depth < DEPTH; ++depth) {
-        Packet packet = load_values(position_in(tile, depth), -INFINITY);
-        [[unroll]] for (uint lane = 0u; lane < WIDTH; ++lane)
+        Packet packet = load_values(tile, depth, -INFINITY);
+        [[unroll]] for (uint lane = 0u; lane < RUN; ++lane)
             values[depth][lane] = uintBitsToFloat(packet.lane[lane]);
     }
 }
@@ -30,7 +30,7 @@ void load_tile(uint tile) {
 // Maxima start finite, so that a masked stretch gives exp(-inf) and not exp(-inf + inf).
 Lines raise_maxima(Lines maxima) {
     [[unroll]] for (uint depth = 0u; depth < DEPTH; ++depth)
-        [[unroll]] for (uint lane = 0u; lane < WIDTH; ++lane)
+        [[unroll]] for (uint lane = 0u; lane < RUN; ++lane)
             maxima.of[lane % LINES] = max(maxima.of[lane % LINES], values[depth][lane]);
     return maxima;
 }
@@ -45,7 +45,7 @@ Lines sum_weights(Lines maxima, const bool keep) {
     Lines sums = same_for_all(0.0);
     [[unroll]] for (uint depth = 0u; depth < DEPTH; ++depth) {
         Lines packet_sums = same_for_all(-0.0);
-        [[unroll]] for (uint lane = 0u; lane < WIDTH; ++lane) {
+        [[unroll]] for (uint lane = 0u; lane < RUN; ++lane) {
             float term = weight(values[depth][lane], maxima.of[lane % LINES]);
             packet_sums.of[lane % LINES] += term;
             if (keep) values[depth][lane] = term;
@@ -135,7 +135,7 @@ Lines normalizers(const bool weighted) {
 void store_tile(uint tile, Lines by, const bool weighted) {
     [[unroll]] for (uint depth = 0u; depth < DEPTH; ++depth) {
         Packet packet;
-        [[unroll]] for (uint lane = 0u; lane < WIDTH; ++lane) {
+        [[unroll]] for (uint lane = 0u; lane < RUN; ++lane) {
             float x = values[depth][lane], maximum = maxima.of[lane % LINES];
 #ifdef LOG
             precise float result = (x - maximum) * SCALE - by.of[lane % LINES];
@@ -144,8 +144,7 @@ void store_tile(uint tile, Lines by, const bool weighted) {
 #endif
             packet.lane[lane] = floatBitsToUint(result);
         }
-        uint position = position_in(tile, depth);
-        if (WHOLE_TILES != 0 || position < part_end) emit(place_at(position), packet);
+        store_values(tile, depth, packet);
     }
 }
 
@@ -162,13 +161,13 @@ void measure_tile() {
 }
 
 #ifdef HELD
-uint held[HELD][DEPTH][WIDTH / 2];
+uint held[HELD][DEPTH][RUN / 2];
 
 void measure_held_tiles() {
     [[unroll]] for (uint tile = 0u; tile < HELD; ++tile) {
         load_tile(tile * TILE);
         [[unroll]] for (uint depth = 0u; depth < DEPTH; ++depth)
-            [[unroll]] for (uint lane = 0u; lane < WIDTH; lane += 2u)
+            [[unroll]] for (uint lane = 0u; lane < RUN; lane += 2u)
                 held[tile][depth][lane / 2u] = sealed_halves(vec2(values[depth][lane], values[depth][lane + 1u]));
         measure_tile();
     }
@@ -178,7 +177,7 @@ void measure_held_tiles() {
 void finish_held_tiles(Lines by) {
     [[unroll]] for (uint tile = 0u; tile < HELD; ++tile) {
         [[unroll]] for (uint depth = 0u; depth < DEPTH; ++depth)
-            [[unroll]] for (uint lane = 0u; lane < WIDTH; ++lane)
+            [[unroll]] for (uint lane = 0u; lane < RUN; ++lane)
                 values[depth][lane] = unpackHalf2x16(held[tile][depth][lane / 2u])[lane % 2u];
         store_tile(tile * TILE, by, false);
     }
@@ -242,6 +241,7 @@ void main() {
     sums = sum_weights(reference, weighted);
     merge_lanes();
     if (line_exists) store_tile(0u, normalizers(weighted), weighted);
+    finish_lines();
 #elif defined(ALL_HELD)
     find_line(false);
     measure_held_tiles();

@@ -83,6 +83,8 @@ def logits(rng, shape, axis, dtype):
 def test_add_variant(either_kind, rng, variant, dtype):
     quantization = gcb.Quantization(0.3, 100) if dtype == "quantized" else None
     a, b = random_array(rng, (2, 3, 37, 71), "uint8" if quantization else dtype)
+    if variant == "repeating":
+        a, b = a.reshape(-1, 3)[:-1], b[0, 0, :3]
     order = (0, 2, 1) if variant == "transposed" else None
     first = Scattered(a, either_kind, quantization)
     second = Scattered(b, either_kind, quantization, order=order, gap=variant != "contiguous")
@@ -93,6 +95,16 @@ def test_add_variant(either_kind, rng, variant, dtype):
         assert_quantized_close(out.numpy(), total, quantization)
     else:
         assert_same(out.numpy(), a + b)
+
+
+def test_inputs_are_copied_only_where_that_ends_the_gathering(device):
+    def scratch(*shapes):
+        kernel = AddKernel()
+        kernel.configure(*[gcb.TensorInfo(shape, np.uint8) for shape in (*shapes, (2**23, 3))])
+        return kernel.tmp_tensor_info
+
+    assert scratch((2**23, 3), (3,)).shape == (16, 3)
+    assert scratch((2**23, 1), (3,)) is None
 
 
 @pytest.mark.parametrize("layout", ["contiguous", "broadcast", "transposed", "reversed"])
@@ -150,7 +162,7 @@ def test_first_stage_variant(device, rng, variant):
     assert_close(sums.numpy(), weights.sum(-1, keepdims=True))
 
 
-@every_variant(SoftmaxKernel)
+@pytest.mark.parametrize("variant", [row.name for row in Reduce.variants])
 @pytest.mark.parametrize(("name", "dtype"), [("sum", "int32"), ("max", "float32")])
 def test_reduction_variant(device, rng, variant, name, dtype):
     def operation(axis):

@@ -109,6 +109,16 @@ def test_rows_off_vector_boundaries_in_place(either_kind, rng, dtype, shift):
     assert_softmax_close(view.numpy(), x)
 
 
+@pytest.mark.parametrize("shape", [(301, 3), (77, 10), (45, 17), (9, 63), (5, 300, 9), (7, 21, 43)])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_short_odd_runs_in_place(either_kind, rng, dtype, shape):
+    x = 3 * random_array(rng, shape, dtype)
+    x[1::3, 0] = np.nan  # A line that took in its neighbour's elements would show it.
+    view = Scattered(x, either_kind)
+    gcb.softmax(view.tensor, 1, out=view.tensor)
+    assert_softmax_close(view.numpy(), x, 1)
+
+
 def test_output_that_overlaps_the_input(either_kind, rng):
     x = random_array(rng, (12, 12), "float32")
     tensor = gcb.asarray(x, device=either_kind)

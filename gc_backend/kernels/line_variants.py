@@ -7,9 +7,13 @@ from gc_backend.kernels.access import widest_packet
 from gc_backend.kernels.job import F16
 from gc_backend.kernels.lines import Lines, Tiling
 from gc_backend.kernels.plan import Variant, always
+from gc_backend.kernels.splitter import longest_uncut
 
 #: The values that an invocation likes to hold, and the most it may of rows and of columns.
 _VALUES, _MAX_VALUES, _MAX_COLUMN_VALUES = 32, 40, 64
+
+#: Staged rows go fastest with small workgroups, whose invocations take about this many values.
+_STAGED_GROUP, _STAGED_VALUES = 64, 11
 
 #: The invocations that keep a large GPU busy, and the workgroups that keep a CPU's cores busy.
 _GPU_INVOCATIONS, _CPU_GROUPS = 2**17, 16
@@ -70,7 +74,29 @@ def _resident_rows(lines: Lines, most_lanes: int) -> Tiling:
     while not _fits(lines, lanes):
         lanes *= 2
     lanes = min(lanes, most_lanes)
-    return Tiling(max(lanes, 128), lanes, ceil_div(packets, lanes))
+    smallest = _largest_group(lines, 256) if packets == 1 else 128
+    return Tiling(max(lanes, smallest), lanes, ceil_div(packets, lanes))
+
+
+def _staged_rows(lines: Lines) -> Tiling:
+    lanes = _power_of_two_from(ceil_div(lines.length, _STAGED_VALUES))
+    depth = ceil_div(lines.length, lanes)
+    return Tiling(_STAGED_GROUP * (1 if depth > 7 else 2), lanes, depth, staged=True)
+
+
+def _can_stage(lines: Lines) -> bool:
+    """A workgroup's rows must be whole packets, so it takes at least four."""
+    limits = lines.limits
+    return (
+        _shuffles_rows(lines)
+        and _staged_rows(lines).lanes <= min(limits.subgroup_size, _STAGED_GROUP // 4)
+        and lines.length == longest_uncut(lines.job, [lines.axis], limits)
+    )
+
+
+def _suits_staging(lines: Lines) -> bool:
+    narrow = lines.packing.width < 4 and lines.packets > 1
+    return _is_gpu(lines) and narrow and lines.as_staged().are_vectors
 
 
 def _online_rows(lines: Lines) -> Tiling:
@@ -99,26 +125,50 @@ def _suits_registers(lines: Lines) -> bool:
     return _is_gpu(lines) and (lines.packing.width <= 4 or _fits(lines, 512))
 
 
-def _column_group(lines: Lines, lanes: int, abreast: int, largest: int) -> tuple[int, int]:
-    """The local size, and at most `lanes` lanes, leaving so many packets abreast to coalesce."""
+def _short_run(lines: Lines, most: int) -> int | None:
+    """The invocations abreast that cover all adjacent columns, if `most` do and it is worth it.
+
+    Workgroups that share cache sectors are slow, so each should take whole runs of such columns.
+    """
+    packets, rest = divmod(lines.adjacent, lines.packing.width)
+    splits_sectors = lines.adjacent % 32 != 0 and lines.adjacent < lines.total
+    return _power_of_two_from(packets) if splits_sectors and not rest and packets <= most else None
+
+
+def _column_group(lines: Lines, lanes: int, abreast: int, largest: int, smallest: int) -> Tiling:
+    """At most `lanes` lanes, leaving so many packets abreast to coalesce. Its depth is unset."""
+    width = lines.packing.width
     abreast = min(abreast, _power_of_two_from(lines.abreast))
-    fitting = min(largest, lines.limits.shared_bytes // (8 * lines.packing.width))
-    lanes = max(1, min(lanes, _largest_group(lines, fitting) // abreast))
-    return max(lanes * abreast, 128), lanes
+    fitting = _largest_group(lines, min(largest, lines.limits.shared_bytes // (8 * width)))
+    lanes = max(1, min(lanes, fitting // abreast))
+    local_size = max(lanes * abreast, min(smallest, fitting))
+    room = local_size // lanes * width
+    runs = room // lines.adjacent if _short_run(lines, room // width) else 0
+    return Tiling(local_size, lanes, 0, columns=runs * lines.adjacent)
 
 
 def _resident_columns(lines: Lines) -> Tiling:
+    width = lines.packing.width
     lanes = _power_of_two_from(ceil_div(lines.length, _depth_for(lines, _MAX_COLUMN_VALUES)))
+    abreast, smallest = min(32 // width, 16), 128
+    run = _short_run(lines, 128)
+    if run is None and width == 1:  # They are misaligned, and longer runs split fewer sectors.
+        run, smallest = 128, 256
+    if run is not None:
+        abreast = min(run, max(abreast, 512 // lanes))
+        # More lanes keep a workgroup's memory together, but cost narrow types too much to merge.
+        if abreast < 32 or not (lines.reduces or widest_packet(lines.job) > 4):
+            while lanes * abreast < smallest and lines.length * width >= 20 * lanes:
+                lanes *= 2
     while lanes * lines.abreast < _GPU_INVOCATIONS // 2 and 4 * lanes < lines.length:
         lanes *= 2
-    # Single elements are misaligned, and longer runs of them split fewer cache sectors.
-    abreast = 64 if lines.packing.width == 1 else 32 // lines.packing.width
-    local_size, lanes = _column_group(lines, lanes, abreast, 512)
-    return Tiling(local_size, lanes, ceil_div(lines.length, lanes))
+    tiling = _column_group(lines, lanes, abreast, 512, smallest)
+    return tiling._replace(depth=ceil_div(lines.length, tiling.lanes))
 
 
 def _online_columns(lines: Lines) -> Tiling:
-    return Tiling(*_column_group(lines, 256, 32, 256), min(16, _depth_for(lines, _VALUES)))
+    tiling = _column_group(lines, 256, _short_run(lines, 64) or 32, 256, 128)
+    return tiling._replace(depth=min(16, _depth_for(lines, _VALUES)))
 
 
 def _split_columns(lines: Lines) -> Tiling:
@@ -134,6 +184,11 @@ def _barrier_free(lines: Lines, lanes: int) -> Tiling:
         return tiling
     return tiling._replace(parts=_parts_to_fill(lines, tiling, _CPU_GROUPS))
 
+
+#: For work that has a result for each element.
+STAGED_ROWS: Variant[Lines, Tiling] = Variant(
+    "staged_rows", _suits_staging, _staged_rows, requires=_can_stage
+)
 
 VARIANTS: tuple[Variant[Lines, Tiling], ...] = (
     Variant(

@@ -23,6 +23,8 @@ class Lines(NamedTuple):
     limits: Limits
     columns: bool
     packing: Packing
+    #: Whether the packets run on from row to row, and the body takes single elements from them.
+    staged: bool = False
 
     @classmethod
     def of(cls, job: Job, limits: Limits, column_width: int = 4) -> "Lines":
@@ -38,6 +40,16 @@ class Lines(NamedTuple):
         arranged, _ = job.arrange([axis], others) if columns else job.arrange(others, [axis])
         widest = min(widest_packet(job), column_width) if columns else widest_packet(job)
         return cls(arranged, limits, columns, _packing(arranged, limits, columns, widest))
+
+    def as_staged(self) -> "Lines":
+        """These rows as they pass through shared memory."""
+        return self._replace(packing=Packing(4, len(self.job.shape)), staged=True)
+
+    @property
+    def are_vectors(self) -> bool:
+        """Whether the largest input and the result move as vectors."""
+        operands = _lead(self.job), self.job.outputs[0]
+        return all(self.packing.is_vector(each, self.job.shape) for each in operands)
 
     @property
     def axis(self) -> int:
@@ -58,6 +70,12 @@ class Lines(NamedTuple):
         return self.job.volume(self.others)
 
     @property
+    def adjacent(self) -> int:
+        """How many columns lie side by side in the largest input's memory."""
+        strides = list(map(abs, _lead(self.job).strides))
+        return self.job.volume(dim for dim in self.others if 0 < strides[dim] < strides[self.axis])
+
+    @property
     def reduces(self) -> bool:
         """Whether each line has one result, and not one for each element."""
         return self.job.outputs[0].strides[self.axis] == 0
@@ -65,7 +83,7 @@ class Lines(NamedTuple):
     @property
     def step(self) -> int:
         """The positions along the axis that a packet covers."""
-        return 1 if self.columns else self.packing.width
+        return 1 if self.columns or self.staged else self.packing.width
 
     @property
     def packets(self) -> int:
@@ -114,6 +132,10 @@ class Tiling(NamedTuple):
     parts: int = 1
     #: The further tiles that registers have room for, as f16.
     held: int = 0
+    #: The columns that a workgroup takes, if they are fewer than it has room for.
+    columns: int = 0
+    #: Whether it is a tiling of `Lines.as_staged`.
+    staged: bool = False
 
     def part_length(self, lines: Lines) -> int:
         """The elements of a line that one workgroup takes."""
@@ -169,11 +191,11 @@ def add_lines(
     limits, axis = lines.limits, lines.axis
     width = lines.packing.width
     side_by_side = tiling.local_size // tiling.lanes
+    in_group = tiling.columns or side_by_side * (width if lines.columns else 1)
 
     def groups(job: Job) -> tuple[int, int, int]:
-        abreast = ceil_div(job.volume(lines.others), width if lines.columns else 1)
         parts = ceil_div(job.shape[axis], part_length) if part_length else 1
-        return ceil_div(abreast, side_by_side), parts, 1
+        return ceil_div(job.volume(lines.others), in_group), parts, 1
 
     def overflow(job: Job) -> Sequence[int]:
         x, y, _ = groups(job)
@@ -194,10 +216,14 @@ def add_lines(
     if part_length:
         grains[axis] = part_length
         options["SPLIT"] = 1
+    if lines.staged:
+        options["STAGED"] = 1
     whole = lines.packing
     tile = tiling.lanes * tiling.depth * lines.step
     if whole.anchor is None and lines.length % tile == (part_length or 0) % tile == 0:
-        options["WHOLE_TILES"] = 1
+        options["WHOLE_DEPTH"] = tiling.depth
+    elif not part_length and tiling.tiles(lines) == 1:
+        options["WHOLE_DEPTH"] = lines.length // (tiling.lanes * lines.step)
     for piece in split(lines.job, limits, grains, overflow):
         # A piece keeps the whole's packets, so that its lines still fit their tiles.
         packing = whole._replace(anchor=whole.anchor and _lead_like(piece, whole.anchor))
@@ -205,6 +231,8 @@ def add_lines(
         if part_length:
             first = (piece.start(axis) - lines.job.start(axis)) // part_length
             arguments = (part_length, first, ceil_div(lines.length, part_length), lines.total)
+        if lines.columns:
+            arguments += (in_group,)
         plan.add(shader, piece, packing, groups(piece), options, arguments)
 
 

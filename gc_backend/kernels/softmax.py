@@ -23,7 +23,7 @@ from gc_backend.core import (
 )
 from gc_backend.kernels.base import Kernel
 from gc_backend.kernels.job import F16, F32, Hook, Job, Operand, Scalars, plain_axes
-from gc_backend.kernels.line_variants import VARIANTS
+from gc_backend.kernels.line_variants import STAGED_ROWS, VARIANTS
 from gc_backend.kernels.lines import Lines, Tiling, add_lines, batches, partial_results
 from gc_backend.kernels.operation import Layouts, Operation
 from gc_backend.kernels.plan import Plan
@@ -58,7 +58,7 @@ class Softmax(Operation):
     shift_only: bool = False
 
     in_place: ClassVar[bool] = True
-    variants = VARIANTS
+    variants = (STAGED_ROWS, *VARIANTS)
 
     @property
     def name(self) -> str:
@@ -109,7 +109,9 @@ class Softmax(Operation):
 
     def schedule(self, job: Job, plan: Plan) -> None:
         lines = Lines.of(job, plan.limits)
-        tiling = plan.choose(VARIANTS, lines)
+        tiling = plan.choose(self.variants, lines)
+        if tiling.staged:
+            lines = lines.as_staged()
         length = tiling.part_length(lines)
         if length >= lines.length:
             add_lines(plan, "softmax", lines, tiling, self._residence(lines, tiling))

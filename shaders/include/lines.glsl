@@ -5,9 +5,10 @@
 //   LANES       invocations that share a line, a power of two
 //   DEPTH       packets that an invocation loads at once; LANES * DEPTH packets make a tile
 //   TOGETHER    how many of them lie in one subgroup
-//   WHOLE_TILES every tile lies inside its line
+//   WHOLE_DEPTH so many of an invocation's packets in any tile end inside the line
 //   SHIFTED     a binding whose rows start off vector boundaries: packets start at the one before
 //   SPLIT       workgroup y takes one part of each line; parts meet in the operand `partial`
+//   STAGED      the rows pass through shared memory (see staged_rows.glsl)
 #ifndef LANES
 #define LANES 1
 #endif
@@ -20,8 +21,8 @@
 #ifndef COLUMNS
 #define COLUMNS 0
 #endif
-#ifndef WHOLE_TILES
-#define WHOLE_TILES 0
+#ifndef WHOLE_DEPTH
+#define WHOLE_DEPTH 0
 #endif
 #ifndef DEPTH
 #define DEPTH 4
@@ -37,6 +38,11 @@
 layout(local_size_x = LOCAL_SIZE_X) in;
 
 #define SIDE_BY_SIDE (LOCAL_SIZE_X / LANES)
+#ifdef STAGED
+#define RUN 1u  // values in a packet of the body
+#else
+#define RUN WIDTH
+#endif
 #if COLUMNS
 #define AXIS 0
 #define STEP 1u                   // positions along the axis that a packet covers
@@ -44,7 +50,7 @@ layout(local_size_x = LOCAL_SIZE_X) in;
 #define LANE_SPACING SIDE_BY_SIDE  // between the invocations that share a line
 #else
 #define AXIS (RANK - 1)
-#define STEP WIDTH
+#define STEP RUN
 #define LINES 1
 #define LANE_SPACING 1u
 #endif
@@ -54,6 +60,7 @@ layout(local_size_x = LOCAL_SIZE_X) in;
 #define FIRST_PART argument(1)
 #define PART_COUNT argument(2)
 #define PARTIAL_STRIDE argument(3)
+#define COLUMNS_IN_GROUP argument(ARGUMENT_COUNT - 1)
 
 struct Lines {
     Value of[LINES];
@@ -65,20 +72,30 @@ uvec2 group;
 bool line_exists;
 Place line_start;
 
-// Going `backwards` starts with what the previous dispatch read last, which is still in the cache.
-void find_line(const bool backwards) {
-    group = backwards ? gl_NumWorkGroups.xy - 1u - gl_WorkGroupID.xy : gl_WorkGroupID.xy;
+void find_invocation() {
 #if TOGETHER > 1
     invocation = gl_SubgroupID * gl_SubgroupSize + gl_SubgroupInvocationID;
 #else
     invocation = gl_LocalInvocationID.x;
 #endif
     line_lane = invocation / LANE_SPACING % LANES;
+}
+
+uint position_in(uint tile, uint depth) { return tile + (depth * LANES + line_lane) * STEP; }
+bool is_in_part(uint tile, uint depth) { return int(depth) < WHOLE_DEPTH || position_in(tile, depth) < part_end; }
+
+#ifdef STAGED
+#include "staged_rows.glsl"
+#else
+// Going `backwards` starts with what the previous dispatch read last, which is still in the cache.
+void find_line(const bool backwards) {
+    find_invocation();
+    group = backwards ? gl_NumWorkGroups.xy - 1u - gl_WorkGroupID.xy : gl_WorkGroupID.xy;
     // Invocations without a line repeat the first, so that they can take part in reductions.
 #if COLUMNS
-    uint x = (group.x * SIDE_BY_SIDE + invocation % SIDE_BY_SIDE) * WIDTH;
-    line_exists = x < inner_size();
-    line_start = Place(origin(), line_exists ? x : 0u);
+    uint first = group.x * COLUMNS_IN_GROUP, beyond = invocation % SIDE_BY_SIDE * WIDTH;
+    line_exists = beyond < min(COLUMNS_IN_GROUP, inner_size() - first);
+    line_start = Place(origin(), line_exists ? first + beyond : first);
 #else
     uint line = group.x * SIDE_BY_SIDE + invocation / LANES;
     line_exists = line < volume(0, AXIS);
@@ -97,8 +114,6 @@ void find_line(const bool backwards) {
 #endif
 }
 
-uint position_in(uint tile, uint depth) { return tile + (depth * LANES + line_lane) * STEP; }
-
 Place place_at(uint position) {
     Place place = line_start;
 #if COLUMNS
@@ -109,18 +124,28 @@ Place place_at(uint position) {
     return place;
 }
 
-// The prologue's values at a position, and `missing` beyond the line. It has no branch, so that
-// the loads of a tile are in flight together.
-Packet load_values(uint position, Value missing) {
-    bool exists = WHOLE_TILES != 0 || position < part_end;
-    Place place = place_at(exists ? position : part_begin);
+// The prologue's values for a packet of a tile, and `missing` beyond the line. It has no branch, so
+// that the loads of a tile are in flight together.
+Packet load_values(uint tile, uint depth, Value missing) {
+    bool exists = is_in_part(tile, depth), whole = COLUMNS != 0 || int(depth) < WHOLE_DEPTH;
+#ifdef SHIFTED
+    whole = whole && depth > 0u;
+#endif
+    Place place = place_at(exists ? position_in(tile, depth) : part_begin);
     Packet values = prologue(place);
     [[unroll]] for (uint lane = 0u; lane < WIDTH; ++lane) {
-        bool inside = COLUMNS != 0 || lane_exists(place, lane);
+        bool inside = whole || lane_exists(place, lane);
         values.lane[lane] = pick(exists && inside, values.lane[lane], bits_of(missing));
     }
     return values;
 }
+
+void store_values(uint tile, uint depth, Packet values) {
+    if (is_in_part(tile, depth)) emit(place_at(position_in(tile, depth)), values);
+}
+
+void finish_lines() {}
+#endif
 
 Lines same_for_all(Value value) {
     Lines lines;
