@@ -96,7 +96,8 @@ def _can_stage(lines: Lines) -> bool:
 
 def _suits_staging(lines: Lines) -> bool:
     narrow = lines.packing.width < 4 and lines.packets > 1
-    return _is_gpu(lines) and narrow and lines.as_staged().are_vectors
+    mostly_ends = lines.packing.anchor is not None and lines.length <= 8 * _STAGED_VALUES
+    return _is_gpu(lines) and (narrow or mostly_ends) and lines.as_staged().are_vectors
 
 
 def _online_rows(lines: Lines) -> Tiling:
