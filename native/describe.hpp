@@ -101,7 +101,8 @@ inline py::dict describe(const Instance& instance, size_t index) {
         "driver"_a = std::string(v12.driverName.data()) + " " + v12.driverInfo.data(),
         "vulkan"_a = py::make_tuple(VK_API_VERSION_MAJOR(version), VK_API_VERSION_MINOR(version)),
         "memory_bytes"_a = heap,
-        "allocation_bytes"_a = allocation.maxMemoryAllocationSize,
+        // SwiftShader counts its own padding against this limit.
+        "allocation_bytes"_a = allocation.maxMemoryAllocationSize - 256,
         "buffer_range"_a = limits.maxStorageBufferRange,
         "buffer_alignment"_a = limits.minStorageBufferOffsetAlignment,
         "bindings"_a = limits.maxPerStageDescriptorStorageBuffers,
