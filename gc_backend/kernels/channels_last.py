@@ -8,11 +8,12 @@ from gc_backend.kernels.access import PACKET_BYTES
 from gc_backend.kernels.job import Job, Operand
 from gc_backend.kernels.layers.depthwise import CI, CO, KH, KW, OH, OW, G, N
 from gc_backend.kernels.plan import Plan, Variant
+from gc_backend.kernels.pointwise import aligned_copy
 from gc_backend.kernels.product import Product
 from gc_backend.kernels.product_tile import LONGEST_SUM
 from gc_backend.kernels.product_variants import VARIANTS as PRODUCT_VARIANTS
 from gc_backend.kernels.product_variants import uses_tensor_cores
-from gc_backend.kernels.realign import MAX_COPY_BYTES, aligned_copy
+from gc_backend.kernels.realign import MAX_COPY_BYTES
 
 #: The most channels that k runs through before it moves to the next tap.
 _BLOCK = 32

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from gc_backend.core import Layout, ceil_div
+from gc_backend.core import Layout, Shape, ceil_div, dense_strides, round_up
 from gc_backend.core.limits import Limits
 from gc_backend.kernels.access import Packing, widest_packet
 from gc_backend.kernels.job import Hook, Job, Operand, Scalars, plain_axes
@@ -159,12 +159,8 @@ class Repeat:
 
         def in_periods(operand: Operand) -> Operand:
             if operand in repeated:
-                layout = Layout.dense(period, operand.dtype)
-                copy = Operand.of("dst", plan.add_scratch(layout), layout, period)
-                hooks = Hook(operand.name, (operand,)), Hook(outputs=(copy,))
-                schedule_pointwise(Job(period, *hooks, (), value_dtype=operand.dtype), plan)
-                operand = copy._replace(name=operand.name)
-                return operand._replace(strides=(0, *operand.strides))
+                copy = aligned_copy(operand, period, range(len(period)), 1, plan, fill=False)
+                return copy._replace(strides=(0, *copy.strides))
             return operand._replace(strides=(copies * operand.strides[0], *operand.strides))
 
         periods, rest = divmod(job.shape[0], copies)
@@ -216,6 +212,30 @@ def schedule_pointwise(job: Job, plan: Plan, shader: str = "elementwise") -> Non
     job, _ = job.arrange(job.in_memory_order(range(len(job.shape)), job.outputs[0]))
     space = Space(job, plan.limits)
     plan.choose(VARIANTS, space).add(space, shader, plan)
+
+
+def aligned_copy(
+    operand: Operand, space: Shape, dims: Sequence[int], run: int, plan: Plan, *, fill: bool
+) -> Operand:
+    """A scratch copy with `dims` in this order, and the last rounded up to a multiple of `run`.
+
+    `fill` puts zeros in the elements that this adds.
+    """
+    length, pitch = space[dims[-1]], round_up(space[dims[-1]], run)
+    padded = (*[space[dim] for dim in dims[:-1]], pitch)
+    strides = dict(zip(dims, dense_strides(padded), strict=True))
+    slot = plan.add_scratch(Layout.dense(padded, operand.dtype))
+    spread = tuple(strides.get(dim, 0) for dim in range(len(space)))
+    copy = Operand("dst", slot, operand.dtype, 0, spread)
+
+    shape = tuple(extent if dim in dims else 1 for dim, extent in enumerate(space))
+    job = Job(
+        shape, Hook(operand.name, (operand,)), Hook(outputs=(copy,)), (), value_dtype=operand.dtype
+    )
+    schedule_pointwise(job, plan)
+    if fill and pitch > length:
+        schedule_pointwise(job.narrow(dims[-1], length, pitch)._replace(prologue=Hook("0.0")), plan)
+    return copy._replace(name=operand.name)
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,8 @@
 """Copies a product's operands to where a tile can load them as vectors."""
 
-from collections.abc import Sequence
-
-from gc_backend.core import Layout, Shape, dense_strides, round_up
-from gc_backend.kernels.job import Hook, Job, Operand
+from gc_backend.kernels.job import Operand
 from gc_backend.kernels.plan import Plan
-from gc_backend.kernels.pointwise import schedule_pointwise
+from gc_backend.kernels.pointwise import aligned_copy
 from gc_backend.kernels.product import Product
 
 #: A copy pays when each of its elements is then used this often, in a product this large.
@@ -47,25 +44,3 @@ def _copy(product: Product, operand: Operand, run: int, plan: Plan) -> Operand:
     dims = [dim for dim in range(product.m_dim) if operand.strides[dim]]
     dims += [line, depth] if product.runs_along_k(operand) else [depth, line]
     return aligned_copy(operand, product.job.shape, dims, run, plan, fill=dims[-1] == depth)
-
-
-def aligned_copy(
-    operand: Operand, space: Shape, dims: Sequence[int], run: int, plan: Plan, *, fill: bool
-) -> Operand:
-    """A scratch copy with `dims` in this order, and the last rounded up to a multiple of `run`.
-
-    `fill` puts zeros in the elements that this adds.
-    """
-    length, pitch = space[dims[-1]], round_up(space[dims[-1]], run)
-    padded = (*[space[dim] for dim in dims[:-1]], pitch)
-    strides = dict(zip(dims, dense_strides(padded), strict=True))
-    slot = plan.add_scratch(Layout.dense(padded, operand.dtype))
-    spread = tuple(strides.get(dim, 0) for dim in range(len(space)))
-    copy = Operand("dst", slot, operand.dtype, 0, spread)
-
-    shape = tuple(extent if dim in dims else 1 for dim, extent in enumerate(space))
-    job = Job(shape, Hook(operand.name, (operand,)), Hook(outputs=(copy,)), ())
-    schedule_pointwise(job, plan)
-    if fill and pitch > length:
-        schedule_pointwise(job.narrow(dims[-1], length, pitch)._replace(prologue=Hook("0.0")), plan)
-    return copy._replace(name=operand.name)
