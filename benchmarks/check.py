@@ -56,6 +56,11 @@ def sample_index(shape: tuple[int, ...]) -> Index:
     return tuple(slice((n - 1) % step, n, step) for n, step in zip(shape, steps, strict=True))
 
 
+def _norm(values: NDArray[Any]) -> float:
+    """Not NumPy's, which leaves BLAS threads spinning on every core during the timing after it."""
+    return math.sqrt(np.square(values).sum())
+
+
 @dataclass(frozen=True)
 class Reference:
     """A sample of the right answer, rounded once to the output's type."""
@@ -77,6 +82,6 @@ class Reference:
             raise WrongResultError(
                 f"{wrong} of {error.size} sampled values are off, by up to {error.max():.3g}"
             )
-        relative = np.linalg.norm(error) / (np.linalg.norm(expected) or 1.0)
+        relative = _norm(error) / (_norm(expected) or 1.0)
         if relative > tolerance.norm:
             raise WrongResultError(f"off by {relative:.3g} in norm; {tolerance.norm} is allowed")
