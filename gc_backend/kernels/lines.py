@@ -9,6 +9,7 @@ from gc_backend.compiler import OptionValue
 from gc_backend.core import Layout, ceil_div, dense_strides, round_up
 from gc_backend.core.limits import Limits
 from gc_backend.kernels.access import Packing, widest_packet
+from gc_backend.kernels.interleave import interleave
 from gc_backend.kernels.job import Job, Operand
 from gc_backend.kernels.plan import Plan
 from gc_backend.kernels.splitter import LOOP_BUDGET, longest_uncut, split
@@ -233,7 +234,10 @@ def add_lines(
             arguments = (part_length, first, ceil_div(lines.length, part_length), lines.total)
         if lines.columns:
             arguments += (in_group,)
-        plan.add(shader, piece, packing, groups(piece), options, arguments)
+        grid, order = groups(piece), dict[str, int]()
+        if not (part_length or lines.columns or lines.staged):
+            grid, order = interleave(piece, lines.others, grid[0], limits)
+        plan.add(shader, piece, packing, grid, options | order, arguments)
 
 
 def _lead_like(job: Job, operand: Operand) -> Operand:

@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 from gc_backend.core import Layout, Shape, ceil_div, dense_strides, round_up
 from gc_backend.core.limits import Limits
 from gc_backend.kernels.access import Packing, widest_packet
+from gc_backend.kernels.interleave import interleave
 from gc_backend.kernels.job import Hook, Job, Operand, Scalars, plain_axes
 from gc_backend.kernels.operation import Layouts, Operation
 from gc_backend.kernels.plan import Plan, Variant, always, reciprocal
@@ -88,7 +89,8 @@ class Walk(NamedTuple):
             packing, in_row, groups = packed(piece)
             by_rows = packing.inner_rank < len(dims)
             arguments = (in_row, reciprocal(in_row)) if by_rows else ()
-            plan.add(shader, piece, packing, (groups, 1, 1), options, arguments)
+            grid, order = interleave(piece, dims, groups, plan.limits)
+            plan.add(shader, piece, packing, grid, options | order, arguments)
 
 
 class Turn(NamedTuple):
@@ -178,7 +180,8 @@ def _walk(space: Space, gpu_unroll: int, vectors: bool = True) -> Walk:
 def _walk_contiguous(space: Space) -> Walk:
     """One packet an invocation keeps memory busiest, unless there is much to compute."""
     job = space.job
-    if space.limits.is_cpu or (job.prologue.code + job.epilogue.code).count("(") > 2:
+    hook_calls = (job.prologue.code + job.epilogue.code).count("(")
+    if space.limits.is_cpu or hook_calls > 2 or job.functions.count("(") > 10:
         return _walk(space, 2)
     return Walk(min(256, space.limits.invocations, space.limits.local_size[0]), 1)
 

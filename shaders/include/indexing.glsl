@@ -49,6 +49,21 @@ layout(std430, binding = OPERAND_COUNT) restrict readonly buffer Geometry { uint
 #define offset_of(slot) geometry(ARGUMENT_COUNT + 2 * RANK + (slot) * (RANK + 1))
 #define stride_of(slot, dim) geometry(ARGUMENT_COUNT + 2 * RANK + (slot) * (RANK + 1) + 1 + (dim))
 
+// The number of this workgroup. An INTERLEAVED grid is (repeats of an input, workgroups in each,
+// sets of repeats). In the order in which they start, its workgroups take so many numbers from one
+// repeat, then the same stretch of the next.
+uint workgroup() {
+#ifdef INTERLEAVED
+    uvec3 id = gl_WorkGroupID, grid = gl_NumWorkGroups;
+    uint first = id.y / INTERLEAVED * INTERLEAVED, stretch = min(INTERLEAVED, grid.y - first);
+    uint turn = (id.y - first) * grid.x + id.x;
+    uint repeat = stretch == INTERLEAVED ? turn / INTERLEAVED : turn / stretch;
+    return (id.z * grid.x + repeat) * grid.y + first + turn - repeat * stretch;
+#else
+    return gl_WorkGroupID.x;
+#endif
+}
+
 struct Coordinates {
     uint at[RANK];
 };

@@ -90,7 +90,7 @@ bool is_in_part(uint tile, uint depth) { return int(depth) < WHOLE_DEPTH || posi
 // Going `backwards` starts with what the previous dispatch read last, which is still in the cache.
 void find_line(const bool backwards) {
     find_invocation();
-    group = backwards ? gl_NumWorkGroups.xy - 1u - gl_WorkGroupID.xy : gl_WorkGroupID.xy;
+    group = backwards ? gl_NumWorkGroups.xy - 1u - gl_WorkGroupID.xy : uvec2(workgroup(), gl_WorkGroupID.y);
     // Invocations without a line repeat the first, so that they can take part in reductions.
 #if COLUMNS
     uint first = group.x * COLUMNS_IN_GROUP, beyond = invocation % SIDE_BY_SIDE * WIDTH;

@@ -24,7 +24,7 @@ Place place_of(uint packet) {
 #endif
 
 void main() {
-    uint first = gl_WorkGroupID.x * LOCAL_SIZE_X * UNROLL + gl_LocalInvocationID.x;
+    uint first = workgroup() * LOCAL_SIZE_X * UNROLL + gl_LocalInvocationID.x;
     uint count = packet_count();
     if (first >= count) return;
 
