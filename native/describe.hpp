@@ -101,6 +101,7 @@ inline py::dict describe(const Instance& instance, size_t index) {
         "driver"_a = std::string(v12.driverName.data()) + " " + v12.driverInfo.data(),
         "vulkan"_a = py::make_tuple(VK_API_VERSION_MAJOR(version), VK_API_VERSION_MINOR(version)),
         "memory_bytes"_a = heap,
+        "mapped_memory"_a = MemoryTypes(physical).forTensors(true).has(MemoryTypes::mappable),
         // SwiftShader counts its own padding against this limit.
         "allocation_bytes"_a = allocation.maxMemoryAllocationSize - 256,
         "buffer_range"_a = limits.maxStorageBufferRange,

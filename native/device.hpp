@@ -9,6 +9,7 @@
 #include <mutex>
 #include <set>
 
+#include "memory_types.hpp"
 #include "process.hpp"
 
 namespace gcb {
@@ -122,24 +123,45 @@ struct Features {
     Features(const Features&) = delete;
 };
 
+// A queue that does no graphics answers sooner.
+inline uint32_t computeFamily(vk::PhysicalDevice physical) {
+    const auto families = physical.getQueueFamilyProperties();
+    const auto rank = [](const vk::QueueFamilyProperties& family) {
+        return std::pair(!(family.queueFlags & vk::QueueFlagBits::eCompute),
+                         bool(family.queueFlags & vk::QueueFlagBits::eGraphics));
+    };
+    const auto best = std::min_element(families.begin(), families.end(),
+                                       [&](auto& a, auto& b) { return rank(a) < rank(b); });
+    return best - families.begin();
+}
+
 struct Device {
     std::shared_ptr<Instance> instance;
     std::shared_ptr<vk::PhysicalDevice> physical;
     std::shared_ptr<vk::Device> handle;
     std::shared_ptr<vk::Queue> queue;
-    uint32_t family = 0;
+    uint32_t family;
+    MemoryType tensorMemory, stagingMemory;
 
-    Device(std::shared_ptr<Instance> instance, size_t index)
+    Device(std::shared_ptr<Instance> instance, size_t index, bool mapTensors)
         : instance(instance),
-          physical(std::make_shared<vk::PhysicalDevice>(instance->physicalDevices.at(index))) {
-        const auto families = physical->getQueueFamilyProperties();
-        while (!(families.at(family).queueFlags & vk::QueueFlagBits::eCompute)) ++family;
+          physical(std::make_shared<vk::PhysicalDevice>(instance->physicalDevices.at(index))),
+          family(computeFamily(*physical)) {
         const float priority = 1;
         const vk::DeviceQueueCreateInfo queueInfo({}, family, 1, &priority);
         const Features features(*physical);
         vk::DeviceCreateInfo info({}, queueInfo, {}, features.extensions);
         handle = std::make_shared<vk::Device>(physical->createDevice(info.setPNext(&features.core)));
         queue = std::make_shared<vk::Queue>(handle->getQueue(family, 0));
+
+        // Buffers of one usage all allow the same memory types.
+        using Usage = vk::BufferUsageFlagBits;
+        const auto sample = handle->createBufferUnique(
+            {{}, 16, Usage::eStorageBuffer | Usage::eTransferSrc | Usage::eTransferDst});
+        const MemoryTypes types(*physical,
+                                handle->getBufferMemoryRequirements(*sample).memoryTypeBits);
+        tensorMemory = types.forTensors(mapTensors);
+        stagingMemory = types.forStaging();
     }
 
     ~Device() { handle->destroy(); }

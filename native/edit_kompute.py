@@ -33,12 +33,12 @@ def _check_results(file: str, count: int) -> Edit:
 EDITS = (
     *(
         Edit(
-            "per-dispatch binding and waiting without the GIL need the Vulkan handles",
+            "per-dispatch binding, mapping and waiting without the GIL need the Vulkan handles",
             f"include/kompute/{name}.hpp",
             r"  private:",
             "  protected:",
         )
-        for name in ("Algorithm", "Sequence")
+        for name in ("Algorithm", "Sequence", "Tensor")
     ),
     _check_results("Algorithm.cpp", 6),
     _check_results("Sequence.cpp", 2),
@@ -76,34 +76,22 @@ EDITS = (
         " vk::BufferUsageFlagBits::eTransferDst;",
     ),
     Edit(
-        "the first host-visible memory type is often uncached, which makes reading back slow",
+        "the constructor allocates before a subclass can choose how, and leaks if that fails",
+        "Tensor.cpp",
+        r"this->rebuild\(data, elementTotalCount, elementMemorySize\);",
+        "",
+    ),
+    Edit(
+        "the first memory type that fits is often uncached or unmapped, so a subclass chooses",
+        "include/kompute/Tensor.hpp",
+        r"(void\* mRawData;)",
+        r"\1 uint32_t mMemoryType = 0;",
+    ),
+    Edit(
+        "the first memory type that fits is often uncached or unmapped, so a subclass chooses",
         "Tensor.cpp",
         r"(uint32_t memoryTypeIndex = -1;)",
-        """const auto cached = memoryPropertyFlags | vk::MemoryPropertyFlagBits::eHostCached;
-    for (uint32_t i = 0; i < memoryProperties.memoryTypeCount; i++)
-        if (this->mTensorType == TensorTypes::eHost &&
-            (memoryRequirements.memoryTypeBits >> i & 1) &&
-            (memoryProperties.memoryTypes[i].propertyFlags & cached) == cached)
-            memoryPropertyFlags = cached;
-    \\1""",
-    ),
-    Edit(
-        "staging memory starts without contents",
-        "Tensor.cpp",
-        r"(mapRawData\(\);\s*)(memcpy)",
-        r"\1if (data) \2",
-    ),
-    Edit(
-        "a failed allocation leaks its buffer",
-        "Tensor.cpp",
-        r"(this->rebuild\(data, elementTotalCount, elementMemorySize\);)",
-        r"try { \1 } catch (...) { this->destroy(); throw; }",
-    ),
-    Edit(
-        "unmapping flushes an invalid empty range; freeing the memory unmaps it anyway",
-        "Tensor.cpp",
-        r"this->unmapRawData\(\);",
-        "",
+        r"memoryRequirements.memoryTypeBits = 1u << mMemoryType; memoryPropertyFlags = {}; \1",
     ),
     Edit(
         "the size in bytes wraps at 4 GiB",

@@ -40,6 +40,7 @@ PYBIND11_MODULE(kompute, module) {
     Py_AtExit(Stream::quiesce);
 
     module.def("refuse_after_fork", refuseAfterFork);
+    module.def("touch_pages", touchPages);
     module.def("live_objects", [] {
         return py::dict("memories"_a = live<Memory>.load(), "pipelines"_a = live<Pipeline>.load(),
                         "batches"_a = live<Batch>.load());
@@ -52,16 +53,22 @@ PYBIND11_MODULE(kompute, module) {
         .def("take_messages", &Instance::takeMessages);
 
     py::class_<Device, std::shared_ptr<Device>>(module, "Device")
-        .def(py::init([](std::shared_ptr<Instance> instance, size_t index) {
-            return own<Device>(instance, index);
+        .def(py::init([](std::shared_ptr<Instance> instance, size_t index, bool mapTensors) {
+            return own<Device>(instance, index, mapTensors);
         }))
+        .def_property_readonly(
+            "host_caches",
+            [](const Device& self) { return self.tensorMemory.has(Property::eHostCached); })
         .def("allocate", [](std::shared_ptr<Device> self, uint64_t bytes, bool host) {
             if (bytes == 0 || bytes > 1ull << 32) throw std::length_error("1 byte to 4 GiB only");
-            return Block{own<Memory>(self, bytes, host), 0, bytes, std::make_shared<Use>()};
+            const MemoryType& type = host ? self->stagingMemory : self->tensorMemory;
+            return Block{own<Memory>(self, bytes, type), 0, bytes, std::make_shared<Use>()};
         });
 
     py::class_<Block>(module, "Block")
         .def_readonly("size", &Block::size)
+        .def("write", &Block::write)
+        .def("read", &Block::read)
         .def("carve",
              [](const Block& self, uint64_t offset, uint64_t size) {
                  return part(self, offset, size, std::make_shared<Use>());
@@ -106,8 +113,9 @@ PYBIND11_MODULE(kompute, module) {
                  self.run(program.dispatches, bound, std::string_view(scalars));
              })
         .def("copy", &Stream::copy)
-        .def("upload", &Stream::upload)
-        .def("download", &Stream::download)
+        .def("write_in_place", &Stream::inPlace<&Block::write>)
+        .def("read_in_place", &Stream::inPlace<&Block::read>)
+        .def("submit", &Stream::submit)
         .def("is_idle", &Stream::isIdle)
         .def("wait", &Stream::wait)
         .def("synchronize", &Stream::synchronize)

@@ -1,19 +1,15 @@
-// What the rest of the glue needs to know about the process: forks, the GIL and host memory.
+// What the rest of the glue needs to know about the process: forks and the GIL.
 #pragma once
 
 #include <pybind11/pybind11.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
 #include <exception>
-#include <future>
 #include <memory>
 #include <stdexcept>
-#include <vector>
 
 namespace gcb {
 
@@ -79,32 +75,6 @@ void withoutGil(Work work) {
         for (;;) pause();
     }
     if (failure) std::rethrow_exception(failure);
-}
-
-// The memory of a C-contiguous Python object.
-struct HostBytes : Py_buffer {
-    HostBytes(pybind11::handle object, int flags) {
-        if (PyObject_GetBuffer(object.ptr(), this, flags)) throw pybind11::error_already_set();
-    }
-    HostBytes(const HostBytes&) = delete;
-    ~HostBytes() { PyBuffer_Release(this); }
-};
-
-// One core copies at a fraction of the bus's speed, so a large copy is shared out.
-inline void copyOnHost(void* to, const void* from, size_t bytes) {
-    constexpr size_t slice = 1 << 17, bytesPerThread = 1 << 20;
-    if (bytes < 2 * slice) return void(std::memcpy(to, from, bytes));
-    withoutGil([&] {
-        std::atomic<size_t> next{0};
-        const auto copy = [&] {
-            for (size_t at; (at = next.fetch_add(slice)) < bytes;)
-                std::memcpy(static_cast<char*>(to) + at, static_cast<const char*>(from) + at,
-                            std::min(slice, bytes - at));
-        };
-        std::vector<std::future<void>> helpers;
-        while ((helpers.size() + 2) * bytesPerThread <= bytes) helpers.push_back(std::async(copy));
-        copy();
-    });
 }
 
 }  // namespace gcb

@@ -4,6 +4,7 @@
 #include <kompute/Algorithm.hpp>
 
 #include "device.hpp"
+#include "host_copy.hpp"
 
 namespace gcb {
 
@@ -16,17 +17,34 @@ struct Memory : OnDevice, kp::Tensor {
     static constexpr uint32_t unit = 16;
     vk::Buffer buffer;
 
-    Memory(std::shared_ptr<Device> device, uint64_t bytes, bool host)
+    Memory(std::shared_ptr<Device> device, uint64_t bytes, const MemoryType& type)
         : OnDevice{device},
-          kp::Tensor(device->physical, device->handle, nullptr, (bytes + unit - 1) / unit, unit,
-                     TensorDataTypes::eUnsignedInt,
-                     host ? TensorTypes::eHost : TensorTypes::eStorage),
-          buffer(constructDescriptorBufferInfo().buffer) {}
+          kp::Tensor(device->physical, device->handle, nullptr, 0, 0, TensorDataTypes::eUnsignedInt,
+                     TensorTypes::eStorage),
+          isMappable(type.has(MemoryTypes::mappable)) {
+        mMemoryType = type.index;
+        rebuild(nullptr, (bytes + unit - 1) / unit, unit);
+        buffer = *mPrimaryBuffer;
+    }
+
+    // Maps on first use. Null if the host cannot reach this memory.
+    uint8_t* mapped() {
+        refuseAfterFork();
+        if (isMappable && !mapping)
+            isMappable = vkMapMemory(*mDevice, *mPrimaryMemory, 0, VK_WHOLE_SIZE, 0, &mapping) ==
+                         VK_SUCCESS;
+        return isMappable ? static_cast<uint8_t*>(mapping) : nullptr;
+    }
+
+  private:
+    bool isMappable;
+    void* mapping = nullptr;
 };
 
 // When a block was last read and written (in barrier epochs), and by which batch.
 struct Use {
     uint64_t read = 0, written = 0, batch = 0;
+    int onHost = 0;  // threads that are reading or writing it in place
 };
 
 // A byte range of a Memory. Blocks that may overlap share one Use.
@@ -40,11 +58,21 @@ struct Block {
             throw std::out_of_range("a byte range reaches beyond its block of device memory");
     }
 
+    // The host's own accesses. The caller sees to it that no queued work uses these bytes.
+    void write(uint64_t start, py::handle array) const {
+        const HostBytes host(array, PyBUF_SIMPLE);
+        copyOnHost(mapped(start, host.len), host.buf, host.len);
+    }
+
+    void read(uint64_t start, py::handle array) const {
+        const HostBytes host(array, PyBUF_WRITABLE);
+        copyOnHost(host.buf, mapped(start, host.len), host.len);
+    }
+
     uint8_t* mapped(uint64_t start, uint64_t bytes) const {
         require(start, bytes);
-        if (memory->tensorType() != kp::Tensor::TensorTypes::eHost)
-            throw std::invalid_argument("device memory is not mapped");
-        return memory->data<uint8_t>() + offset + start;
+        if (!memory->mapped()) throw DeviceError("the driver cannot map memory for a transfer");
+        return memory->mapped() + offset + start;
     }
 };
 

@@ -13,6 +13,7 @@ namespace gcb {
 
 struct Batch : OnDevice, kp::Sequence {
     static constexpr uint32_t maxOperations = 128, maxDescriptors = 2048;
+    using kp::Sequence::mCommandBuffer;
     using kp::Sequence::mFence;
     using kp::Sequence::mOperations;
     vk::UniqueDescriptorPool descriptorPool;
@@ -31,11 +32,17 @@ struct Batch : OnDevice, kp::Sequence {
     ~Batch() { device->handle->destroyFence(mFence); }
 };
 
+// Adds one to a count for as long as it lives.
+struct Counted {
+    int& count;
+    explicit Counted(int& count) : count(++count) {}
+    ~Counted() { --count; }
+};
+
 class Stream {
   public:
     static constexpr size_t maxInFlight = 8;
     static constexpr uint64_t eagerBytes = 16 << 20;  // this much work is worth starting at once
-    static constexpr int64_t eagerUploadBytes = 1 << 19;
     bool timing = false;
     // The first and last tick of each timed dispatch that has finished.
     std::vector<std::tuple<Label, uint64_t, uint64_t>> timings;
@@ -62,7 +69,7 @@ class Stream {
 
     void run(const std::vector<Dispatch>& program, const std::vector<const Block*>& blocks,
              std::string_view scalars) {
-        throttle();
+        admit(blocks);
         for (const auto& dispatch : program) record(dispatch, blocks, scalars);
         submitIfWorthwhile();
     }
@@ -72,7 +79,7 @@ class Stream {
               uint64_t bytes) {
         to.require(toOffset, bytes);
         if (from) from->require(fromOffset, bytes);
-        throttle();
+        admit(std::array{&to, from});
         Batch& batch = open(0);
         auto op = std::make_shared<OpCopy>();
         op->region = vk::BufferCopy(from ? from->offset + fromOffset : 0, to.offset + toOffset, bytes);
@@ -84,22 +91,14 @@ class Stream {
         batch.record(op);
     }
 
-    // Transfers pass through the bytes at `at` in `staging`, which no queued work may use.
-    void upload(const Block& to, uint64_t offset, const Block& staging, uint64_t at,
-                py::handle array) {
-        check();
-        const HostBytes host(array, PyBUF_SIMPLE);
-        copyOnHost(staging.mapped(at, host.len), host.buf, host.len);
-        copy(to, offset, &staging, at, host.len);
-        if (host.len >= eagerUploadBytes) submit();
-    }
-
-    void download(const Block& from, uint64_t offset, const Block& staging, uint64_t at,
-                  py::handle array) {
-        const HostBytes host(array, PyBUF_WRITABLE);
-        copy(staging, at, &from, offset, host.len);
-        wait(staging);
-        copyOnHost(host.buf, staging.mapped(at, host.len), host.len);
+    // Does the host's access unless the block is in use or out of reach, and says which.
+    template <auto access>
+    bool inPlace(const Block& block, uint64_t start, py::handle array) {
+        if (heldBack || !isIdle(block) || block.use->onHost || !block.memory->mapped())
+            return false;
+        const Counted use(block.use->onHost);
+        (block.*access)(start, array);
+        return true;
     }
 
     bool isIdle(const Block& block) {
@@ -113,6 +112,11 @@ class Stream {
     void submit() {
         check();
         if (!recording) return;
+        // The host may read the results where they lie.
+        if (device->tensorMemory.has(MemoryTypes::mappable))
+            recording->mCommandBuffer->pipelineBarrier(
+                Stage::eComputeShader, Stage::eHost, {},
+                vk::MemoryBarrier(Access::eShaderWrite, Access::eHostRead), {}, {});
         orLose([&] { recording->evalAsync(); });
         inFlight.push_back(std::move(recording));
         ++submissions;
@@ -122,6 +126,7 @@ class Stream {
     void synchronize() { waitFor(serial); }
 
   private:
+    using Clock = std::chrono::steady_clock;
     static inline std::set<const Stream*> all;
     std::shared_ptr<Device> device;
     std::chrono::microseconds poll;
@@ -130,6 +135,7 @@ class Stream {
     std::vector<std::shared_ptr<Batch>> spare;
     std::vector<vk::DescriptorBufferInfo> ranges;
     uint64_t serial = 0, epoch = 1;
+    int heldBack = 0;  // threads waiting for an access in place, which the next must not overtake
     std::string failure;
 
     void check() const {
@@ -262,23 +268,35 @@ class Stream {
         }
     }
 
-    // Bounds the queue of a program that never reads a result.
-    void throttle() {
-        check();
-        while (inFlight.size() >= maxInFlight) await(inFlight.front());
+    // Bounds the queue of a program that never reads a result, and keeps work on a block behind
+    // another thread's access to it.
+    template <typename Blocks>
+    void admit(const Blocks& blocks) {
+        const auto onHost = [](const Block* block) { return block && block->use->onHost; };
+        for (check();; check()) {
+            if (inFlight.size() >= maxInFlight) {
+                await(inFlight.front(), {});
+            } else if (std::any_of(blocks.begin(), blocks.end(), onHost)) {
+                const Counted thread(heldBack);
+                withoutGil([] { std::this_thread::sleep_for(std::chrono::microseconds(50)); });
+            } else {
+                return;
+            }
+        }
     }
 
     void waitFor(uint64_t batch) {
         check();
         if (recording && recording->serial <= batch) submit();
-        while (!inFlight.empty() && inFlight.front()->serial <= batch) await(inFlight.front());
+        const auto pollUntil = Clock::now() + poll;
+        while (!inFlight.empty() && inFlight.front()->serial <= batch)
+            await(inFlight.front(), pollUntil);
     }
 
-    // Polls, then blocks for a moment; returns in any case so that signals are seen.
-    void await(std::shared_ptr<Batch> batch) {
+    // Polls until then, and blocks for a moment; returns in any case so that signals are seen.
+    void await(std::shared_ptr<Batch> batch, Clock::time_point pollUntil) {
         const auto block = [&] {
-            const auto deadline = std::chrono::steady_clock::now() + poll;
-            while (std::chrono::steady_clock::now() < deadline)
+            while (Clock::now() < pollUntil)
                 if (finished(*batch)) return;
             (void)device->handle->waitForFences(batch->mFence, true, 20'000'000);
         };

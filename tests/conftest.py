@@ -43,7 +43,11 @@ def either_kind(request, _other_kind):
 @pytest.fixture(scope="session")
 def _cramped():
     return gcb.default_device().with_limits(
-        buffer_range=4096, group_count=(3, 2, 2), push_constant_bytes=128, narrow_storage=False
+        buffer_range=4096,
+        group_count=(3, 2, 2),
+        push_constant_bytes=128,
+        narrow_storage=False,
+        mapped_memory=False,
     )
 
 

@@ -23,6 +23,8 @@ class Limits:
     is_cpu: bool = False
     memory_bytes: int = 2**30
     allocation_bytes: int = 2**30
+    #: The host can map all of the device's memory, so many transfers need no staging.
+    mapped_memory: bool = False
     buffer_range: int = 2**27
     bindings: int = 4
     push_constant_bytes: int = 128

@@ -10,24 +10,26 @@ from gc_backend.compiler import Shader, compile_shader
 from gc_backend.core.limits import Limits
 from gc_backend.runtime.native import Handle, kompute
 from gc_backend.runtime.pool import Pool
-from gc_backend.runtime.staging import Staging
+from gc_backend.runtime.transfers import Transfers
 
 _log = logging.getLogger("gc_backend.runtime")
 
 _MAX_PIPELINES = 512
-#: Waking from a blocking wait takes longer than a small kernel does, so a GPU is polled first.
+#: Waking from a blocking wait can take 0.2 ms, so a GPU is polled until that no longer matters.
 #: A CPU driver needs the core for itself.
-_POLL_MICROSECONDS = 2000
+_POLL_MICROSECONDS = 20_000
 
 
 class Connection:
     """An open device: its command stream, memory and pipelines."""
 
     def __init__(self, instance: Handle, index: int, name: str, limits: Limits) -> None:
-        device = kompute().Device(instance, index)
+        device = kompute().Device(instance, index, limits.mapped_memory)
         self.stream = kompute().Stream(device, 0 if limits.is_cpu else _POLL_MICROSECONDS)
         self.pool = Pool(device, self.stream, name, limits)
-        self.staging = Staging(self.pool, self.stream)
+        self.transfers = Transfers(
+            self.pool, self.stream, is_mapped=limits.mapped_memory, is_cached=device.host_caches
+        )
         build = functools.partial(_build_pipeline, self.pool.allocate(16))
         self.pipeline = functools.lru_cache(_MAX_PIPELINES)(build)
         _log.info("opened %s", name)

@@ -60,7 +60,7 @@ class Program:
             if dispatch.table:
                 table = np.array(dispatch.table, np.uint32)
                 storage = connection.pool.size_class(table.nbytes).take()
-                connection.staging.upload(storage.block, 0, table)
+                connection.transfers.upload(storage.block, 0, table)
                 slot = slots + len(scratch_sizes) + len(self._tables)
                 bindings.append(Binding(slot, 0, table.nbytes, False))
                 self._tables.append(storage)

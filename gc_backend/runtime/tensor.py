@@ -217,13 +217,13 @@ class Tensor(Operators):
     def upload(self, array: NDArray[Any]) -> None:
         """Overwrite a contiguous tensor from a C-contiguous array of its size and dtype."""
         offset = self.layout.offset * array.itemsize
-        self.device.connection.staging.upload(self.block, offset, array)
+        self.device.connection.transfers.upload(self.block, offset, array)
 
     def download(self) -> NDArray[Any]:
         """Read a contiguous tensor into a new array."""
         array = np.empty(self.layout.shape, self.layout.dtype)
         offset = self.layout.offset * array.itemsize
-        self.device.connection.staging.download(self.block, offset, array)
+        self.device.connection.transfers.download(self.block, offset, array)
         return array
 
     def layout_in_storage(self) -> Layout:

@@ -11,7 +11,7 @@ from tests.runtime.children import script
 
 PRELUDE = """
 import os
-OUT_OF_MEMORY, LOST = "-2", "-4"
+OUT_OF_MEMORY, LOST, MAP_FAILED = "-2", "-4", "-5"
 
 def failure(action):
     try:
@@ -45,7 +45,7 @@ def test_a_driver_without_memory_spoils_nothing(faulty):
             ("vkAllocateMemory", lambda: gcb.empty(2**20)),
             ("vkCreateComputePipelines", lambda: x + x),
             ("vkAllocateDescriptorSets", lambda: x + x),
-            ("vkCreateCommandPool", lambda: gcb.asarray(values, device=x.device.with_limits())),
+            ("vkCreateCommandPool", lambda: gcb.zeros(4, device=x.device.with_limits())),
         ]:
             os.environ[call] = OUT_OF_MEMORY
             print(failure(action))
@@ -56,6 +56,20 @@ def test_a_driver_without_memory_spoils_nothing(faulty):
     """)
     assert [line.split(":")[0] for line in failures] == ["MemoryError"] * 4
     assert "cannot allocate 4,194,304 bytes" in failures[0]
+
+
+def test_memory_that_cannot_be_mapped_is_staged(faulty):
+    (failure,) = faulty("""
+        x = gcb.zeros(16)
+        os.environ["vkMapMemory"] = MAP_FAILED
+        print(failure(lambda: x.write(values)))
+        del os.environ["vkMapMemory"]
+        x.write(values)
+        os.environ["vkMapMemory"] = MAP_FAILED
+        assert (gcb.asarray(np.tile(values, 2**10)).numpy()[-16:] == values).all()
+        assert (x.numpy() == values).all()
+    """)
+    assert failure == "DeviceError: the driver cannot map memory for a transfer"
 
 
 @pytest.mark.parametrize(

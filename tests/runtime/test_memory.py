@@ -1,14 +1,12 @@
-"""The pool, transfers, and what happens when memory runs out."""
+"""The pool, and what happens when memory runs out."""
 
 import gc
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import gc_backend as gcb
-from gc_backend.runtime.staging import MAX_SEGMENTS, SEGMENT_BYTES, THREADED_BYTES
 from tests.support import random_array
 
 MIB = 2**20
@@ -16,10 +14,6 @@ MIB = 2**20
 
 def reserved(device):
     return device.statistics()["reserved_bytes"]
-
-
-def segments(device):
-    return len(device.connection.staging._spare)
 
 
 def test_memory_is_reused_and_given_back(fresh):
@@ -88,66 +82,6 @@ def test_old_contents_never_show(fresh):
     padded.info.extend_padding(gcb.Padding(1, 1, 1, 1))
     padded.allocate()
     assert not padded.whole_storage().numpy().any()
-
-
-@pytest.mark.parametrize(
-    "nbytes",
-    [0, 1, 65, 2**16 + 1, SEGMENT_BYTES, SEGMENT_BYTES + 1, THREADED_BYTES + 3, 41 * MIB],
-)
-def test_a_transfer_is_a_snapshot(device, rng, nbytes):
-    values = random_array(rng, nbytes, "uint8")
-    given = values.copy()
-    tensor = gcb.asarray(given)
-    given += 1
-    first = tensor.numpy()
-    tensor.write(given)
-    given[...] = 0
-    assert np.array_equal(first, values)
-    assert np.array_equal(tensor.numpy(), values + 1)
-
-
-def test_operands_are_read_at_the_call(device):
-    array = np.ones(16, np.float32)
-    results = []
-    for _ in range(3):
-        results.append(gcb.add(array, array))
-        array += 1
-    del array
-    assert [each.tolist() for each in results] == [[2] * 16, [4] * 16, [6] * 16]
-
-
-def test_a_large_write_into_a_view_touches_nothing_else(device, rng):
-    values = random_array(rng, THREADED_BYTES + 10, "uint8")
-    tensor = gcb.asarray(values)
-    values[3:-2] += 1
-    tensor[3:-2].write(values[3:-2])
-    assert np.array_equal(tensor.numpy(), values)
-    assert np.array_equal(tensor[5:].numpy(), values[5:])
-
-
-def test_queued_uploads_of_every_size_stay_apart(fresh, rng):
-    sizes = (2 ** rng.uniform(0, 22, 150)).astype(int).tolist() + [300_000] * 100
-    tensors = [gcb.asarray(np.full(n, at, np.uint8), device=fresh) for at, n in enumerate(sizes)]
-    assert segments(fresh) <= 4
-    assert all((tensor.numpy() == at).all() for at, tensor in enumerate(tensors))
-
-
-def test_an_idle_segment_is_used_again(fresh):
-    for _ in range(20):
-        gcb.asarray(np.zeros(MIB, np.uint8), device=fresh)
-        fresh.synchronize()
-    assert [segment.used for segment in fresh.connection.staging._spare] == [MIB]
-
-
-def test_threads_transfer_side_by_side(fresh):
-    def round_trips(number):
-        for size in (7, MIB, SEGMENT_BYTES + 5, THREADED_BYTES):
-            values = np.arange(number, number + size // 4, dtype=np.int32)
-            assert np.array_equal(gcb.asarray(values, device=fresh).numpy(), values)
-
-    with ThreadPoolExecutor(4) as threads:
-        list(threads.map(round_trips, range(4)))
-    assert segments(fresh) <= MAX_SEGMENTS
 
 
 class Scarce:
