@@ -71,8 +71,8 @@ struct Block {
 
     uint8_t* mapped(uint64_t start, uint64_t bytes) const {
         require(start, bytes);
-        if (!memory->mapped()) throw DeviceError("the driver cannot map memory for a transfer");
-        return memory->mapped() + offset + start;
+        if (uint8_t* mapping = memory->mapped()) return mapping + offset + start;
+        throw DeviceError("the driver cannot map memory for a transfer");
     }
 };
 

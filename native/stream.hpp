@@ -269,14 +269,14 @@ class Stream {
     }
 
     // Bounds the queue of a program that never reads a result, and keeps work on a block behind
-    // another thread's access to it.
+    // another thread's access to it. A daemon thread never ends one once Python is exiting.
     template <typename Blocks>
     void admit(const Blocks& blocks) {
         const auto onHost = [](const Block* block) { return block && block->use->onHost; };
         for (check();; check()) {
             if (inFlight.size() >= maxInFlight) {
                 await(inFlight.front(), {});
-            } else if (std::any_of(blocks.begin(), blocks.end(), onHost)) {
+            } else if (std::any_of(blocks.begin(), blocks.end(), onHost) && Py_IsInitialized()) {
                 const Counted thread(heldBack);
                 withoutGil([] { std::this_thread::sleep_for(std::chrono::microseconds(50)); });
             } else {

@@ -96,12 +96,11 @@ def _can_stage(lines: Lines) -> bool:
 
 def _suits_staging(lines: Lines) -> bool:
     width, anchor = lines.packing.width, lines.packing.anchor
-    narrow = width < 4 and lines.packets > 1
     mostly_ends = anchor is not None and lines.length <= 8 * _STAGED_VALUES
     # Rows of an odd number of packets share cache sectors. Narrower types cost too much to stage.
-    odd = anchor is None and lines.packets % 2 == 1 and lines.packets > 1
-    odd = odd and width == widest_packet(lines.job) == 4
-    return _is_gpu(lines) and (narrow or mostly_ends or odd) and lines.as_staged().are_vectors
+    odd = anchor is None and lines.packets % 2 == 1 and width == widest_packet(lines.job) == 4
+    gains = mostly_ends or (lines.packets > 1 and (width < 4 or odd))
+    return _is_gpu(lines) and gains and lines.as_staged().are_vectors
 
 
 def _online_rows(lines: Lines) -> Tiling:

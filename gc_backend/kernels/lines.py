@@ -234,10 +234,11 @@ def add_lines(
             arguments = (part_length, first, ceil_div(lines.length, part_length), lines.total)
         if lines.columns:
             arguments += (in_group,)
-        grid, order = groups(piece), dict[str, int]()
-        if not (part_length or lines.columns or lines.staged):
-            grid, order = interleave(piece, lines.others, grid[0], limits)
-        plan.add(shader, piece, packing, grid, options | order, arguments)
+        if part_length or lines.columns or lines.staged:
+            plan.add(shader, piece, packing, groups(piece), options, arguments)
+        else:
+            grid, order = interleave(piece, lines.others, groups(piece)[0], limits)
+            plan.add(shader, piece, packing, grid, options | order, arguments)
 
 
 def _lead_like(job: Job, operand: Operand) -> Operand:

@@ -177,11 +177,14 @@ def _walk(space: Space, gpu_unroll: int, vectors: bool = True) -> Walk:
     return Walk(128, gpu_unroll if unrolls else 1, vectors)
 
 
+def _computes_much(job: Job) -> bool:
+    """Judged by its calls: a compound expression, or a fused chain of more than about six steps."""
+    return (job.prologue.code + job.epilogue.code).count("(") > 2 or job.functions.count("(") > 10
+
+
 def _walk_contiguous(space: Space) -> Walk:
     """One packet an invocation keeps memory busiest, unless there is much to compute."""
-    job = space.job
-    hook_calls = (job.prologue.code + job.epilogue.code).count("(")
-    if space.limits.is_cpu or hook_calls > 2 or job.functions.count("(") > 10:
+    if space.limits.is_cpu or _computes_much(space.job):
         return _walk(space, 2)
     return Walk(min(256, space.limits.invocations, space.limits.local_size[0]), 1)
 

@@ -27,6 +27,8 @@ _EAGER_BYTES = 2**19
 _CACHE_LINE = 64
 #: The host reads so little uncached memory faster than the device answers.
 UNCACHED_BYTES = 256
+#: The most that the host copies in one step, which Ctrl-C and other threads must wait for.
+STEP_BYTES = 2**26
 
 
 class _Segment:
@@ -39,11 +41,11 @@ class _Segment:
         self.used = 0
 
 
-def _pieces(offset: int, array: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
-    """An array's bytes a segment at a time, each with its offset in the block."""
+def _pieces(offset: int, array: NDArray[Any], size: int) -> Iterator[tuple[int, NDArray[Any]]]:
+    """An array's bytes, so many at a time, each time with their offset in the block."""
     flat = array.reshape(-1).view(np.uint8)
-    for start in range(0, flat.size, SEGMENT_BYTES):
-        yield offset + start, flat[start : start + SEGMENT_BYTES]
+    for start in range(0, flat.size, size):
+        yield offset + start, flat[start : start + size]
 
 
 class Transfers:
@@ -60,40 +62,53 @@ class Transfers:
 
     def upload(self, block: Handle, offset: int, array: NDArray[Any]) -> None:
         """Put a C-contiguous array `offset` bytes into a block, after the work queued on that."""
-        nbytes, stream = array.nbytes, self._stream
-        if self._is_mapped and stream.write_in_place(block, offset, array):
-            return
-        if nbytes > SEGMENT_BYTES:
-            for start, piece in _pieces(offset, array):
-                self.upload(block, start, piece)
-        elif nbytes:
-            segment = self._take(nbytes)
-            segment.block.write(segment.used, array)
-            stream.copy(block, offset, segment.block, segment.used, nbytes)
-            segment.used += nbytes + -nbytes % _CACHE_LINE
-            self._spare.append(segment)
-            if nbytes >= _EAGER_BYTES:
-                stream.submit()
+        if array.nbytes > STEP_BYTES:
+            for piece in _pieces(offset, array, STEP_BYTES):
+                self.upload(block, *piece)
+        elif array.nbytes > SEGMENT_BYTES:
+            if not self._write_in_place(block, offset, array):
+                for piece in _pieces(offset, array, SEGMENT_BYTES):
+                    self._stage(block, *piece)
+        elif array.nbytes and not self._write_in_place(block, offset, array):
+            self._stage(block, offset, array)
 
     def download(self, block: Handle, offset: int, array: NDArray[Any]) -> None:
         """Fill a C-contiguous array from `offset` bytes into a block, once queued work is done."""
-        nbytes = array.nbytes
-        if nbytes > SEGMENT_BYTES:
+        if array.nbytes > STEP_BYTES:
+            for piece in _pieces(offset, array, STEP_BYTES):
+                self.download(block, *piece)
+        elif array.nbytes > SEGMENT_BYTES:
             self._stream.submit()
             kompute().touch_pages(array)
-        if self._is_mapped and (self._is_cached or nbytes <= UNCACHED_BYTES):
-            self._stream.synchronize()
-            if self._stream.read_in_place(block, offset, array):
-                return
-        if nbytes > SEGMENT_BYTES:
-            fetched = (self._fetch(block, *piece) for piece in _pieces(offset, array))
-            current = next(fetched)
-            for following in fetched:
+            if not self._read_in_place(block, offset, array):
+                pieces = _pieces(offset, array, SEGMENT_BYTES)
+                current = self._fetch(block, *next(pieces))
+                for piece in pieces:
+                    following = self._fetch(block, *piece)
+                    self._deliver(*current)
+                    current = following
                 self._deliver(*current)
-                current = following
-            self._deliver(*current)
-        elif nbytes:
+        elif array.nbytes and not self._read_in_place(block, offset, array):
             self._deliver(*self._fetch(block, offset, array))
+
+    def _write_in_place(self, block: Handle, offset: int, array: NDArray[Any]) -> bool:
+        return self._is_mapped and self._stream.write_in_place(block, offset, array)
+
+    def _read_in_place(self, block: Handle, offset: int, array: NDArray[Any]) -> bool:
+        if not self._is_mapped or (array.nbytes > UNCACHED_BYTES and not self._is_cached):
+            return False
+        self._stream.synchronize()
+        return bool(self._stream.read_in_place(block, offset, array))
+
+    def _stage(self, block: Handle, offset: int, array: NDArray[Any]) -> None:
+        nbytes = array.nbytes
+        segment = self._take(nbytes)
+        segment.block.write(segment.used, array)
+        self._stream.copy(block, offset, segment.block, segment.used, nbytes)
+        segment.used += nbytes + -nbytes % _CACHE_LINE
+        self._spare.append(segment)
+        if nbytes >= _EAGER_BYTES:
+            self._stream.submit()
 
     def _fetch(
         self, block: Handle, offset: int, array: NDArray[Any]

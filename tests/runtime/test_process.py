@@ -220,6 +220,24 @@ def test_exit_while_daemon_threads_are_busy(runs):
         script(QUEUED + BUSY_DAEMONS)
 
 
+def test_a_destructor_reads_what_a_daemon_thread_was_writing_at_exit():
+    code = """
+        import collections, itertools, threading, time
+
+        class Saver:
+            def __del__(self):
+                print(self.tensor.numpy()[0])
+
+        saver, ones = Saver(), np.ones(2**20, np.float32)
+        saver.tensor = gcb.asarray(ones)
+        saver.tensor.numpy()
+        writes = map(saver.tensor.write, itertools.repeat(ones))  # These keep no global alive.
+        threading.Thread(target=collections.deque, args=(writes, 0), daemon=True).start()
+        time.sleep(0.1)
+    """
+    assert script(code) == "1.0\n"
+
+
 def test_the_device_serves_threads_and_handlers_that_outlast_the_main_one():
     assert script(QUEUED + LATE_USERS).split() == ["2.0"] * 2
 

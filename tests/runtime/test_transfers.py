@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import gc_backend as gcb
-from gc_backend.runtime.transfers import MAX_SEGMENTS, SEGMENT_BYTES, UNCACHED_BYTES
+from gc_backend.runtime.transfers import MAX_SEGMENTS, SEGMENT_BYTES, STEP_BYTES, UNCACHED_BYTES
 from tests.support import random_array
 
 MIB = 2**20
 SIZES = [0, 1, UNCACHED_BYTES, UNCACHED_BYTES + 1, 2**16 + 1, MIB - 1]
-SIZES += [SEGMENT_BYTES, SEGMENT_BYTES + 1, 41 * MIB]
+SIZES += [SEGMENT_BYTES, SEGMENT_BYTES + 1, STEP_BYTES + 9 * MIB + 3]
 
 
 @pytest.fixture
@@ -40,6 +40,12 @@ def test_a_transfer_is_a_snapshot(either_way, rng, nbytes):
     given[...] = 0
     assert np.array_equal(first, values)
     assert np.array_equal(tensor.numpy(), values + 1)
+
+
+def test_an_empty_view_may_start_beyond_its_memory(either_way):
+    view = gcb.zeros((0, 1000), device=either_way)[:, 900:]
+    view.write(np.zeros((0, 100), np.float32))
+    assert view.numpy().shape == (0, 100)
 
 
 def test_operands_are_read_at_the_call(device):
@@ -114,7 +120,7 @@ def test_threads_transfer_side_by_side(either_way):
 
 
 def test_a_kernel_never_sees_half_of_another_thread_s_write(fresh):
-    size = 64 * MIB if fresh.limits.mapped_memory else SEGMENT_BYTES // 4
+    size = (STEP_BYTES if fresh.limits.mapped_memory else SEGMENT_BYTES) // 4
     tensor, ones = gcb.zeros(size, np.int32, device=fresh), np.ones(size, np.int32)
     assert not tensor[::4096].numpy().any()
     with ThreadPoolExecutor(1) as thread:
