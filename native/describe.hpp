@@ -118,6 +118,7 @@ inline py::dict describe(const Instance& instance, size_t index) {
                                     vk::SubgroupFeatureFlagBits::eShuffle),
         "narrow_storage"_a = features.v11.storageBuffer16BitAccess &&
                              features.v12.storageBuffer8BitAccess,
+        "wide_words"_a = bool(features.core.features.shaderInt64),
         "exact_float16"_a = features.v12.shaderFloat16 && v12.shaderRoundingModeRTEFloat16 &&
                             v12.shaderDenormPreserveFloat16 &&
                             v12.shaderSignedZeroInfNanPreserveFloat16,

@@ -17,6 +17,7 @@
 #define SHARER 0u
 #define FROM_SHARER(value, sharer) value
 #endif
+#undef WIDE_WORDS  // Its few stores gain nothing by them, and lavapipe makes a slower loop.
 #include "gemm.glsl"
 
 layout(local_size_x = TILE_N / WIDTH) in;

@@ -81,8 +81,8 @@ bool columns_exist(uint left, int first, int last) {
 }
 
 uvec4 load_chunk(uint index) {
-    if (CHUNK * ELEMENT_BYTES == 16u) return src_quad[index / CHUNK];
-    if (CHUNK * ELEMENT_BYTES == 8u) return uvec4(src_pair[index / CHUNK], 0u, 0u);
+    if (CHUNK * ELEMENT_BYTES == 16u) return from_memory(src_quad[index / CHUNK]);
+    if (CHUNK * ELEMENT_BYTES == 8u) return uvec4(from_memory(src_pair[index / CHUNK]), 0u, 0u);
     return uvec4(src_word[index / CHUNK], 0u, 0u, 0u);
 }
 

@@ -40,6 +40,8 @@ class Limits:
     subgroup_shuffle: bool = False
     #: Single 8- and 16-bit elements can be loaded and stored.
     narrow_storage: bool = False
+    #: The library's own shaders can load and store 64-bit words.
+    wide_words: bool = False
     #: f16 can be stored and computed in.
     float16: bool = False
     #: Conversion to f16 rounds to nearest even and keeps subnormals.

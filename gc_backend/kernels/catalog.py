@@ -33,6 +33,7 @@ _CPU = Limits(
     subgroup_size=8,
     subgroup_shuffle=True,
     narrow_storage=True,
+    wide_words=True,
     float16=True,
 )
 _GPU = dataclasses.replace(

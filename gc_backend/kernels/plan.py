@@ -179,6 +179,8 @@ def _hook_options(job: Job, packing: Packing, limits: Limits) -> dict[str, Optio
     ):
         if listed:
             options[name] = declare(listed)
+    if limits.is_cpu and limits.wide_words:
+        options["WIDE_WORDS"] = 1
     if packing.anchor is not None:
         options["SHIFTED"] = operands.index(packing.anchor)
     return options

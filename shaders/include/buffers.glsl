@@ -3,11 +3,27 @@
 //   READ_BUFFER(name, binding, type)    declares  uint name_get(index)
 //   WRITE_BUFFER(name, binding, type)   declares that and  void name_put(index, bits)
 //
-// Both also declare the raw views name_word[], name_pair[] and name_quad[].
+// Both also declare the raw views name_word[], name_pair[] and name_quad[]. The elements of the last
+// two pass through `from_memory` and `to_memory`, which give and take a uvec2 or a uvec4.
 #include "types.glsl"
 
 #define BUFFER_VIEW(name, slot, qualifier, element) \
     layout(std430, binding = slot) qualifier buffer name##_block { element name[]; };
+
+#ifdef WIDE_WORDS
+// lavapipe moves each component of each invocation on its own, whatever its size.
+#define MemoryPair uint64_t
+#define MemoryQuad u64vec2
+uvec2 from_memory(MemoryPair pair) { return unpackUint2x32(pair); }
+uvec4 from_memory(MemoryQuad quad) { return uvec4(from_memory(quad.x), from_memory(quad.y)); }
+MemoryPair to_memory(uvec2 words) { return packUint2x32(words); }
+MemoryQuad to_memory(uvec4 words) { return MemoryQuad(to_memory(words.xy), to_memory(words.zw)); }
+#else
+#define MemoryPair uvec2
+#define MemoryQuad uvec4
+#define from_memory(vector) (vector)
+#define to_memory(words) (words)
+#endif
 
 #ifdef NARROW_STORAGE
 #define NARROW_VIEWS(name, slot, qualifier) \
@@ -33,8 +49,8 @@
 
 #define BUFFER(name, slot, type, qualifier) \
     BUFFER_VIEW(name##_word, slot, qualifier, uint) \
-    BUFFER_VIEW(name##_pair, slot, qualifier, uvec2) \
-    BUFFER_VIEW(name##_quad, slot, qualifier, uvec4) \
+    BUFFER_VIEW(name##_pair, slot, qualifier, MemoryPair) \
+    BUFFER_VIEW(name##_quad, slot, qualifier, MemoryQuad) \
     NARROW_VIEWS(name, slot, qualifier) \
     uint name##_get(uint index) { \
         if (SIZE_OF(type) == 4u) return name##_word[index]; \

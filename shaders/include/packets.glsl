@@ -71,8 +71,8 @@ uvec4 pack(Packet packet, const uint type) {
     const int name##_slot = slot; \
     const uint name##_type = type, name##_access = access; \
     uvec4 name##_vector(uint index) { \
-        if (PACKET_BYTES(type) == 16u) return name##_quad[index / WIDTH]; \
-        if (PACKET_BYTES(type) == 8u) return uvec4(name##_pair[index / WIDTH], 0u, 0u); \
+        if (PACKET_BYTES(type) == 16u) return from_memory(name##_quad[index / WIDTH]); \
+        if (PACKET_BYTES(type) == 8u) return uvec4(from_memory(name##_pair[index / WIDTH]), 0u, 0u); \
         return uvec4(name##_word[index / WIDTH], 0u, 0u, 0u); \
     } \
     Packet name##_load(Place place) { \
@@ -102,8 +102,8 @@ uvec4 pack(Packet packet, const uint type) {
     void name##_store_vector(Place place, Packet packet) { \
         uint index = address(slot, access, place, 0u) / WIDTH; \
         uvec4 words = pack(packet, type); \
-        if (PACKET_BYTES(type) == 16u) name##_quad[index] = words; \
-        else if (PACKET_BYTES(type) == 8u) name##_pair[index] = words.xy; \
+        if (PACKET_BYTES(type) == 16u) name##_quad[index] = to_memory(words); \
+        else if (PACKET_BYTES(type) == 8u) name##_pair[index] = to_memory(words.xy); \
         else name##_word[index] = words.x; \
     } \
     void name##_store(Place place, Packet packet) { \

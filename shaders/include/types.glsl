@@ -5,7 +5,11 @@
 //   NARROW_STORAGE   the device loads and stores single 8- and 16-bit elements
 //   EXACT_FLOAT16    the device converts to f16 as IEEE 754 does; needs Vulkan 1.2
 //   BRANCH_FREE      `pick` evaluates both of its values
+//   WIDE_WORDS       vectors move as 64-bit words
 #extension GL_EXT_control_flow_attributes : require
+#ifdef WIDE_WORDS
+#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
+#endif
 #ifdef NARROW_STORAGE
 #extension GL_EXT_shader_8bit_storage : require
 #extension GL_EXT_shader_16bit_storage : require
