@@ -80,12 +80,6 @@ bool columns_exist(uint left, int first, int last) {
     return all(bvec2(last >= SAFE_LEFT || left + last >= FIRST_COLUMN, first < SAFE_RIGHT || left + first < END_COLUMN));
 }
 
-uvec4 load_chunk(uint index) {
-    if (CHUNK * ELEMENT_BYTES == 16u) return from_memory(src_quad[index / CHUNK]);
-    if (CHUNK * ELEMENT_BYTES == 8u) return uvec4(from_memory(src_pair[index / CHUNK]), 0u, 0u);
-    return uvec4(src_word[index / CHUNK], 0u, 0u, 0u);
-}
-
 // A row of the patch. What does not exist is read at index 0 and dropped, so that no load branches.
 Line load_line(uint start, uint left, bool row_is_there) {
     Line line;
@@ -97,7 +91,7 @@ Line load_line(uint start, uint left, bool row_is_there) {
         if (first == last) {
             line.at[first] = term(src_get(exists ? index : 0u), exists);
         } else {
-            uvec4 words = load_chunk(exists ? index : 0u);
+            uvec4 words = src_words((exists ? index : 0u) / CHUNK, CHUNK * ELEMENT_BYTES);
             [[unroll]] for (int lane = 0; lane < CHUNK; ++lane) {
                 int column = base + lane;
                 uint bit = lane * 8u * ELEMENT_BYTES;

@@ -3,8 +3,9 @@
 //   READ_BUFFER(name, binding, type)    declares  uint name_get(index)
 //   WRITE_BUFFER(name, binding, type)   declares that and  void name_put(index, bits)
 //
-// Both also declare the raw views name_word[], name_pair[] and name_quad[]. The elements of the last
-// two pass through `from_memory` and `to_memory`, which give and take a uvec2 or a uvec4.
+// Both also declare  uvec4 name_words(vector, bytes),  which loads one of the buffer's vectors of 4,
+// 8 or 16 bytes, and the raw views name_word[], name_pair[] and name_quad[]. The elements of the
+// last two pass through `from_memory` and `to_memory`, which give and take a uvec2 or a uvec4.
 #include "types.glsl"
 
 #define BUFFER_VIEW(name, slot, qualifier, element) \
@@ -55,6 +56,11 @@ MemoryQuad to_memory(uvec4 words) { return MemoryQuad(to_memory(words.xy), to_me
     uint name##_get(uint index) { \
         if (SIZE_OF(type) == 4u) return name##_word[index]; \
         GET_NARROW(name, type) \
+    } \
+    uvec4 name##_words(uint vector, const uint bytes) { \
+        if (bytes == 16u) return from_memory(name##_quad[vector]); \
+        if (bytes == 8u) return uvec4(from_memory(name##_pair[vector]), 0u, 0u); \
+        return uvec4(name##_word[vector], 0u, 0u, 0u); \
     }
 
 #define READ_BUFFER(name, slot, type) BUFFER(name, slot, type, restrict readonly)

@@ -40,8 +40,7 @@
     } \
     uvec4 x##_read(uint run) { \
         if (RUN == 1) return uvec4(x##_get(run), 0u, 0u, 0u); \
-        if (RUN * SIZE_OF(x##_type) == 16u) return from_memory(x##_quad[run]); \
-        return uvec4(from_memory(x##_pair[run]), 0u, 0u); \
+        return x##_words(run, RUN * SIZE_OF(x##_type)); \
     } \
     void x##_fetch(uint slice) { \
         [[unroll]] for (uint j = 0u; j < x##_depths; ++j) { \

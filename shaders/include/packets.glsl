@@ -70,14 +70,9 @@ uvec4 pack(Packet packet, const uint type) {
     READ_BUFFER(name, slot, type) \
     const int name##_slot = slot; \
     const uint name##_type = type, name##_access = access; \
-    uvec4 name##_vector(uint index) { \
-        if (PACKET_BYTES(type) == 16u) return from_memory(name##_quad[index / WIDTH]); \
-        if (PACKET_BYTES(type) == 8u) return uvec4(from_memory(name##_pair[index / WIDTH]), 0u, 0u); \
-        return uvec4(name##_word[index / WIDTH], 0u, 0u, 0u); \
-    } \
     Packet name##_load(Place place) { \
         if (IS_VECTOR(type, access)) \
-            return unpack(name##_vector(address(slot, access, place, 0u)), type); \
+            return unpack(name##_words(address(slot, access, place, 0u) / WIDTH, PACKET_BYTES(type)), type); \
         Packet packet; \
         if (access == BROADCAST) { \
             uint bits = name##_get(address(slot, access, place, 0u)); \
