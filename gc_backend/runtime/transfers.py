@@ -7,7 +7,6 @@ segment is freed once the device is done with it.
 """
 
 from collections import deque
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -41,11 +40,12 @@ class _Segment:
         self.used = 0
 
 
-def _pieces(offset: int, array: NDArray[Any], size: int) -> Iterator[tuple[int, NDArray[Any]]]:
+def _pieces(offset: int, array: NDArray[Any], size: int) -> list[tuple[int, NDArray[Any]]]:
     """An array's bytes, so many at a time, each time with their offset in the block."""
+    if array.nbytes <= size:
+        return [(offset, array)] if array.nbytes else []
     flat = array.reshape(-1).view(np.uint8)
-    for start in range(0, flat.size, size):
-        yield offset + start, flat[start : start + size]
+    return [(offset + start, flat[start : start + size]) for start in range(0, flat.size, size)]
 
 
 class Transfers:
@@ -62,37 +62,25 @@ class Transfers:
 
     def upload(self, block: Handle, offset: int, array: NDArray[Any]) -> None:
         """Put a C-contiguous array `offset` bytes into a block, after the work queued on that."""
-        if array.nbytes > STEP_BYTES:
-            for piece in _pieces(offset, array, STEP_BYTES):
-                self.upload(block, *piece)
-        elif array.nbytes > SEGMENT_BYTES:
-            if not self._write_in_place(block, offset, array):
-                for piece in _pieces(offset, array, SEGMENT_BYTES):
+        for start, step in _pieces(offset, array, STEP_BYTES):
+            if not (self._is_mapped and self._stream.write_in_place(block, start, step)):
+                for piece in _pieces(start, step, SEGMENT_BYTES):
                     self._stage(block, *piece)
-        elif array.nbytes and not self._write_in_place(block, offset, array):
-            self._stage(block, offset, array)
 
     def download(self, block: Handle, offset: int, array: NDArray[Any]) -> None:
         """Fill a C-contiguous array from `offset` bytes into a block, once queued work is done."""
-        if array.nbytes > STEP_BYTES:
-            for piece in _pieces(offset, array, STEP_BYTES):
-                self.download(block, *piece)
-        elif array.nbytes > SEGMENT_BYTES:
-            self._stream.submit()
-            kompute().touch_pages(array)
-            if not self._read_in_place(block, offset, array):
-                pieces = _pieces(offset, array, SEGMENT_BYTES)
-                current = self._fetch(block, *next(pieces))
-                for piece in pieces:
+        for start, step in _pieces(offset, array, STEP_BYTES):
+            if step.nbytes > SEGMENT_BYTES:
+                self._stream.submit()
+                kompute().touch_pages(step)
+            if not self._read_in_place(block, start, step):
+                first, *rest = _pieces(start, step, SEGMENT_BYTES)
+                current = self._fetch(block, *first)
+                for piece in rest:
                     following = self._fetch(block, *piece)
                     self._deliver(*current)
                     current = following
                 self._deliver(*current)
-        elif array.nbytes and not self._read_in_place(block, offset, array):
-            self._deliver(*self._fetch(block, offset, array))
-
-    def _write_in_place(self, block: Handle, offset: int, array: NDArray[Any]) -> bool:
-        return self._is_mapped and self._stream.write_in_place(block, offset, array)
 
     def _read_in_place(self, block: Handle, offset: int, array: NDArray[Any]) -> bool:
         if not self._is_mapped or (array.nbytes > UNCACHED_BYTES and not self._is_cached):
