@@ -5,6 +5,7 @@ import pytest
 
 import gc_backend as gcb
 from gc_backend.kernels.interleave import STRETCH_BYTES
+from tests.support import softmax_reference
 
 ROWS = STRETCH_BYTES // (4 * 512)
 SHAPES = [
@@ -14,9 +15,9 @@ SHAPES = [
 ]
 
 
-@pytest.fixture(scope="module")
-def gpu():
-    return gcb.default_device().with_limits(is_cpu=False)
+@pytest.fixture
+def gpu(device):
+    return device.with_limits(is_cpu=False)
 
 
 def run(function, device, *arrays):
@@ -43,9 +44,8 @@ def test_each_element_is_added_to_once(gpu, rng, shapes):
 def test_masked_softmax(gpu, rng, shapes):
     x, mask = (rng.standard_normal(shape, np.float32) for shape in shapes)
     result, is_interleaved = run(lambda x, mask: gcb.softmax(x + mask), gpu, x, mask)
-    weights = np.exp((x + mask).astype(np.float64))
     assert is_interleaved
-    np.testing.assert_allclose(result, weights / weights.sum(-1, keepdims=True), rtol=2e-5)
+    np.testing.assert_allclose(result, softmax_reference(x + mask), rtol=2e-5)
 
 
 def test_a_grid_that_does_not_fit_keeps_the_plain_order(gpu, rng):

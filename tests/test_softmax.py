@@ -109,7 +109,9 @@ def test_rows_off_vector_boundaries_in_place(either_kind, rng, dtype, shift):
     assert_softmax_close(view.numpy(), x)
 
 
-@pytest.mark.parametrize("shape", [(301, 3), (77, 10), (45, 17), (9, 63), (5, 300, 9), (7, 21, 43)])
+@pytest.mark.parametrize(
+    "shape", [(301, 3), (77, 10), (45, 17), (33, 20), (9, 63), (5, 300, 9), (7, 21, 43)]
+)
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_short_odd_runs_in_place(either_kind, rng, dtype, shape):
     x = 3 * random_array(rng, shape, dtype)

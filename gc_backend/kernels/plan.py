@@ -179,7 +179,7 @@ def _hook_options(job: Job, packing: Packing, limits: Limits) -> dict[str, Optio
     ):
         if listed:
             options[name] = declare(listed)
-    if limits.is_cpu and limits.wide_words:
+    if limits.is_cpu and limits.wide_words:  # Not a feature option: users' kernels get those too.
         options["WIDE_WORDS"] = 1
     if packing.anchor is not None:
         options["SHIFTED"] = operands.index(packing.anchor)

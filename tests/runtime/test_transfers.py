@@ -11,7 +11,7 @@ from gc_backend.runtime.transfers import MAX_SEGMENTS, SEGMENT_BYTES, STEP_BYTES
 from tests.support import random_array
 
 MIB = 2**20
-SIZES = [0, 1, UNCACHED_BYTES, UNCACHED_BYTES + 1, 2**16 + 1, MIB - 1]
+SIZES = [0, 1, 65, UNCACHED_BYTES, UNCACHED_BYTES + 1, 2**16 + 1, MIB - 1]
 SIZES += [SEGMENT_BYTES, SEGMENT_BYTES + 1, STEP_BYTES + 9 * MIB + 3]
 
 
