@@ -35,6 +35,7 @@ def refuse_while_tracing(operation: str) -> None:
         )
 
 
+@functools.lru_cache(1024)
 def rebased(layout: Layout) -> Layout:
     """A layout counted from the binding boundary before its first element, as a Tensor holds it."""
     low, high = layout.bounds

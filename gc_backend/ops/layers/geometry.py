@@ -1,5 +1,6 @@
 """Layers that change a tensor's extents, or its edges."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
@@ -21,12 +22,19 @@ from gc_backend.core import (
 from gc_backend.core.shapes import per_axis
 from gc_backend.kernels.convert import Copy
 from gc_backend.kernels.layers.arguments import Pair, as_pair
-from gc_backend.kernels.layers.movement import as_border, border_parts, check_border, replicates
+from gc_backend.kernels.layers.movement import (
+    FillBorder,
+    as_border,
+    border_parts,
+    check_border,
+    replicates,
+)
 from gc_backend.kernels.layers.resize import resize
 from gc_backend.kernels.words import as_finite, element_word
 from gc_backend.ops.apply import TensorLike, apply, check_size, tensors
-from gc_backend.ops.creation import empty
+from gc_backend.ops.creation import assign, empty
 from gc_backend.runtime import Tensor
+from gc_backend.runtime.tensor import current_trace
 
 #: A scale factor stands for the nearest fraction with a denominator up to this, so 1.1 is 11/10.
 _MAX_DENOMINATOR = 2**20
@@ -63,7 +71,7 @@ def concatenate(
     start = 0
     for part in parts:
         stop = start + part.shape[axis]
-        result[(*[slice(None)] * axis, slice(start, stop))] = part
+        assign(result.view(_narrowed(result.layout, axis, start, stop)), part)
         start = stop
     return result
 
@@ -91,6 +99,11 @@ def _joined(parts: Sequence[Layout], axis: int) -> Layout:
     shape = list(parts[0].shape)
     shape[axis] = sum(part.shape[axis] for part in parts)
     return Layout.dense(tuple(shape), *parts[0][3:])
+
+
+@functools.lru_cache(1024)  # Indexing takes longer than queueing a small copy.
+def _narrowed(layout: Layout, axis: int, start: int, stop: int) -> Layout:
+    return layout.select((*[slice(None)] * axis, slice(start, stop)))
 
 
 def _empty_like(x: Tensor, shape: Sequence[int]) -> Tensor:
@@ -161,7 +174,10 @@ def fill_border(
 def _fill_border(operation: str, x: Tensor, border: Padding, mode: str, value: float) -> Tensor:
     replicate = replicates(operation, mode)
     check_border(operation, x.shape, border, replicate)
-    element_word(operation, value, x.layout)
+    word = element_word(operation, value, x.layout)
+    if current_trace() is None:
+        return apply(FillBorder(border, replicate), (x,), word, out=x)
+    # A sketch takes an operation to write all of its output, so it gets each side on its own.
     for part, nearest in border_parts(x.shape[-2], x.shape[-1], border):
         x[(..., *part)] = x[(..., *nearest)] if replicate else value
     return x
@@ -181,7 +197,8 @@ def pad(
     left, right, top, bottom = (*sizes, 0, 0)[:4]
     *planes, height, width = src.shape if src.ndim > 1 else (1, *src.shape)
     result = _empty_like(src, (*planes, top + height + bottom, left + width + right))
-    result[..., top : top + height, left : left + width] = src
+    rows = _narrowed(result.layout, len(planes), top, top + height)
+    assign(result.view(_narrowed(rows, len(planes) + 1, left, left + width)), src)
     _fill_border(
         "pad", result, Padding(top, right, bottom, left), mode, 0 if value is None else value
     )
